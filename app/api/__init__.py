@@ -1,0 +1,1 @@
+"""HTTP: routes, schemas, body decoding and limits."""

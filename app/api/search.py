@@ -1,0 +1,72 @@
+"""/query and /classify."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from app.api.decoding import read, required
+from app.api.openapi import takes
+from app.api.replies import ClassifyReply, Json, QueryReply, listed, long_list
+from app.api.schemas import ClassifyRequest, QueryRequest
+from app.api.service import Body, Shared
+from app.collection.classifying import choose_model, predict
+from app.collection.threads import READS
+from app.errors import TooLarge
+from app.shard.messages import Hits, Search
+
+MAX_RESULTS = 10_000_000
+_INLINE_RESULTS = 4000
+
+router = APIRouter(tags=["search"])
+
+
+def _result_size(queries: int, each: int) -> int:
+    if (size := queries * each) > MAX_RESULTS:
+        message = f"{queries:,} queries with {each:,} results each pass the limit of {MAX_RESULTS:,}; split the batch"
+        raise TooLarge("result_too_large", message)
+    return size
+
+
+async def _reply(size: int, content: Callable[[], Any]) -> Json:
+    return Json(content()) if size < _INLINE_RESULTS else await READS.run(lambda: Json(content()))
+
+
+def _results(hits: Hits) -> Any:
+    def part(queries: slice) -> list[dict[str, Any]]:
+        pairs = zip(listed(hits.ids[queries]), hits.distances[queries], strict=True)
+        return [{"ids": ids, "distances": distances} for ids, distances in pairs]
+
+    return long_list(part, *hits.ids.shape)
+
+
+@router.post("/query", response_model=QueryReply, openapi_extra=takes(QueryRequest))
+async def query(service: Shared, body: Body) -> Response:
+    """The k nearest rows to each query. Equal distances are in the order the rows were written."""
+    request, found = await read(body, QueryRequest)
+    fitted, vectors = service.catalog.get(request.collection).fitted, required(found)
+    size = _result_size(len(vectors), min(request.k, fitted.shard.count))
+    hits = await service.batcher.search(fitted, Search(request.k, request.recall or fitted.settings.recall), vectors)
+    return await _reply(size, lambda: {"results": _results(hits), "exact": hits.exact})
+
+
+@router.post("/classify", response_model=ClassifyReply, openapi_extra=takes(ClassifyRequest))
+async def classify(service: Shared, body: Body) -> Response:
+    """A label for each query, with each class's probability."""
+    request, found = await read(body, ClassifyRequest)
+    fitted, vectors = service.catalog.get(request.collection).fitted, required(found)
+    name, model = choose_model(fitted, request.model)
+    size = _result_size(len(vectors), max(model.k, len(fitted.classes)))
+    hits = await service.batcher.search(fitted, Search(model.k, fitted.settings.recall, labelled=True), vectors)
+
+    def content() -> dict[str, Any]:
+        classes, labels, shares = predict(fitted, model, hits)
+        return {
+            "model": name,
+            "classes": classes.tolist(),
+            "labels": labels.tolist(),
+            "probabilities": long_list(shares.__getitem__, *shares.shape),
+            "calibrated": False,
+        }
+
+    return await _reply(size, content)

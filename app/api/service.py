@@ -1,0 +1,84 @@
+"""What routes share: the catalog, the batcher and the request's body."""
+
+import asyncio
+import gc
+import logging
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any, TypeAlias
+
+import threadpoolctl
+from fastapi import Depends, Request
+
+from app.api.outline import outline
+from app.collection.batcher import Batcher
+from app.collection.catalog import Catalog
+from app.collection.threads import FITS
+from app.collection.warm_up import warm_up
+from app.config import Config
+from app.errors import Busy
+from app.index.pool import POOL
+
+_PATIENCE = 120
+"""Seconds that a request waits for a server that is starting."""
+
+_log = logging.getLogger(__name__)
+
+
+def load_kernels() -> None:
+    outline(b"{}", 0)
+    warm_up()
+
+
+class Service:
+    _loading: asyncio.Future[None]
+
+    def __init__(self, config: Config) -> None:
+        self.config, self.batcher, self.ready = config, Batcher(), False
+        self.catalog = Catalog(config.data_dir)
+
+    @asynccontextmanager
+    async def running(self, _: Any) -> AsyncIterator[None]:
+        """Loading goes on in the background, so that /health answers at once."""
+        POOL.resize(self.config.threads)
+        sys.setswitchinterval(0.001)  # How long a fit's Python code may keep the event loop waiting for the GIL.
+        threadpoolctl.threadpool_limits(1)  # BLAS's own threads would spin against the pool's.
+        self._loading = FITS.run(self._load)
+        try:
+            yield
+            await self._loading
+        finally:
+            self.catalog.close()
+
+    def _load(self) -> None:
+        _log.info("loading kernels; the first start on a machine compiles them")
+        try:
+            load_kernels()
+            self.catalog.load()
+        except Exception:
+            _log.exception("the server cannot start")
+            raise
+        gc.freeze()  # Or every full collection would walk Numba's many objects, and hold up requests.
+        self.ready = True
+        _log.info("ready, with %d collections from %s", len(self.catalog.all()), self.config.data_dir)
+
+    async def until_ready(self, patience: float = _PATIENCE) -> None:
+        await asyncio.wait([self._loading], timeout=patience)
+        if not self._loading.done():
+            raise Busy("starting", "the server is still loading its kernels and collections; try again shortly")
+        self._loading.result()
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _body(request: Request) -> bytes:
+    body: bytes = request.scope["body"]
+    return body
+
+
+Shared: TypeAlias = Annotated[Service, Depends(_service)]
+Body: TypeAlias = Annotated[bytes, Depends(_body)]

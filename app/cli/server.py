@@ -1,0 +1,36 @@
+"""Running the application under Uvicorn."""
+
+import logging
+import sys
+from typing import Any
+
+import uvicorn
+from pydantic import ValidationError
+
+from app.config import Config
+from app.errors import NearwiseError
+from app.main import create_app
+
+
+def run(options: dict[str, Any]) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    try:
+        config = Config(**options)
+        app = create_app(config)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        sys.exit(f"error: --{str(fault['loc'][0]).replace('_', '-')}: {fault['msg']}")
+    except (NearwiseError, OSError) as error:
+        sys.exit(f"error: {error}")
+    uvicorn.run(
+        app,
+        host=config.host,
+        port=config.port,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        lifespan="on",
+        timeout_keep_alive=75,  # Longer than most clients', so that they are the ones to close.
+    )

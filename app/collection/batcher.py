@@ -1,0 +1,97 @@
+"""Searching together the queries that wait at the same time. It never waits for more to come."""
+
+import asyncio
+from collections import Counter
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from prometheus_client import Histogram
+
+from app.collection.fitted import Fitted
+from app.collection.threads import READS
+from app.errors import InvalidInput
+from app.index.arrays import Array
+from app.index.pool import POOL
+from app.shard.messages import Hits, Search
+
+_BATCH_ALREADY = 64
+"""A request with this many queries gains nothing from company."""
+_INLINE_SECONDS = 1e-3
+"""Shorter work runs on the event loop, where it saves two changes of thread."""
+
+_SIZES = Histogram("nearwise_search_queries", "Queries searched together.", buckets=[1, 2, 4, 8, 16, 64, 256, 4096])
+
+Key: TypeAlias = tuple[Fitted, Search]
+
+
+class _Request(NamedTuple):
+    vectors: Array
+    answer: asyncio.Future[Hits]
+
+
+def _search(key: Key, vectors: Array) -> Hits:
+    fitted, search = key
+    queries = fitted.place(vectors)
+    _SIZES.observe(len(queries))
+    return fitted.shard.search(search, queries)
+
+
+def _search_all(key: Key, requests: list[_Request]) -> list[Hits | Exception]:
+    try:
+        if len(requests) == 1:
+            return [_search(key, requests[0].vectors)]
+        hits = _search(key, np.concatenate([request.vectors for request in requests]))
+    except Exception as error:
+        if isinstance(error, InvalidInput) and len(requests) > 1:
+            # A bad value must fail only the request that sent it.
+            return [_search_all(key, [request])[0] for request in requests]
+        return [error] * len(requests)
+    stop = 0
+    return [hits.take(slice(stop, stop := stop + len(request.vectors))) for request in requests]
+
+
+def _deliver(requests: list[_Request], outcomes: list[Hits | Exception]) -> None:
+    for (_, answer), outcome in zip(requests, outcomes, strict=True):
+        if answer.cancelled():
+            continue
+        if isinstance(outcome, Exception):
+            answer.set_exception(outcome)
+        else:
+            answer.set_result(outcome)
+
+
+class Batcher:
+    """For use from one event loop."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[Key, list[_Request]] = {}
+        self._running: Counter[Key] = Counter()
+
+    def search(self, fitted: Fitted, search: Search, vectors: Array) -> asyncio.Future[Hits]:
+        fitted.check_dimension(vectors)
+        key = fitted, search
+        if not 0 < len(vectors) < _BATCH_ALREADY:
+            return READS.run(_search, key, vectors)
+        loop = asyncio.get_running_loop()
+        if (requests := self._waiting.get(key)) is None:
+            requests = self._waiting[key] = []
+            loop.call_soon(self._start, key)
+        requests.append(_Request(vectors, answer := loop.create_future()))
+        return answer
+
+    def _start(self, key: Key) -> None:
+        if key not in self._waiting or self._running[key] >= POOL.threads:
+            return
+        requests, (fitted, search) = self._waiting.pop(key), key
+        if sum(len(request.vectors) for request in requests) * fitted.shard.seconds(search) < _INLINE_SECONDS:
+            with POOL.alone():
+                _deliver(requests, _search_all(key, requests))
+        else:
+            self._running[key] += 1
+            READS.run(_search_all, key, requests).add_done_callback(partial(self._finish, key, requests))
+
+    def _finish(self, key: Key, requests: list[_Request], done: asyncio.Future[list[Hits | Exception]]) -> None:
+        self._running -= Counter([key])
+        _deliver(requests, done.result())
+        self._start(key)

@@ -1,0 +1,35 @@
+"""Labels as the small integers that shards and models count with."""
+
+import numpy as np
+
+from app.index.arrays import Array, Ints
+from app.rows import Label, objects
+from app.shard.messages import NO_CLASS
+
+
+class Classes:
+    """It only grows, so a code keeps its meaning. true, 1 and "1" are three labels."""
+
+    def __init__(self) -> None:
+        self._labels: list[Label] = []
+        self._codes: dict[tuple[type, Label | None], int] = {(type(None), None): NO_CLASS}
+        self._sorted: tuple[Array, Ints] = objects([]), np.empty(0, np.int64)
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def encode(self, labels: Array) -> Array:
+        keys = list(zip(map(type, labels), labels, strict=True))
+        for key in dict.fromkeys(keys):
+            if key not in self._codes:
+                self._codes[key] = len(self._labels)
+                self._labels.append(key[1])
+        return np.fromiter(map(self._codes.__getitem__, keys), np.int32, len(keys))
+
+    def in_order(self) -> tuple[Array, Ints]:
+        """The labels by code, and the codes in the order of their labels."""
+        if len(self._sorted[0]) != len(self._labels):
+            labels = self._labels[:]
+            order = sorted(range(len(labels)), key=lambda code: (type(labels[code]).__name__, labels[code]))
+            self._sorted = objects(labels), np.array(order)
+        return self._sorted

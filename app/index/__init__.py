@@ -1,0 +1,1 @@
+"""Nearest-neighbour search: arrays in, positions and distances out."""

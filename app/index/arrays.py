@@ -1,0 +1,50 @@
+"""Names for the arrays that searches take and give, and memory laid out for them."""
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float32]
+Doubles: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+LINE = 64
+"""Bytes in a cache line."""
+
+EVERY_ROW: Mask = np.empty(0, np.bool_)
+"""The `allowed` mask that hides nothing. It is an array so that each kernel compiles once."""
+
+MISSING = np.iinfo(np.int64).max
+"""The position, at infinite distance, that pads a short result. It sorts after every row."""
+
+
+class Neighbours(NamedTuple):
+    """One row per query, ordered by (distance, position)."""
+
+    positions: Ints
+    distances: Doubles
+
+    @classmethod
+    def blank(cls, queries: int, k: int) -> "Neighbours":
+        """Room for a result, not yet filled."""
+        return cls(np.empty((queries, k), np.int64), np.empty((queries, k)))
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An unfilled array that starts on a cache line, so that a row touches as few lines as it can."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + LINE, np.uint8)
+    start = -raw.ctypes.data % LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def grown(array: Array, length: int) -> Array:
+    """An aligned copy of `array` with room for `length` rows."""
+    shape = (length, *array.shape[1:])
+    copy = np.empty(shape, object) if array.dtype == object else aligned(shape, array.dtype)
+    copy[: len(array)] = array
+    return copy

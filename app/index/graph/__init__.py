@@ -1,0 +1,1 @@
+"""Our approximate index: a neighbour graph, walked on compact codes and reranked on the true rows."""

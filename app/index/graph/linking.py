@@ -1,0 +1,116 @@
+"""Joining nodes to the graph.
+
+Nodes join in batches. Each first picks its neighbours in the graph as it stood before the batch; then each picked node
+links back. No two threads write one list, so there are no locks and the graph does not depend on their timing.
+"""
+
+import numpy as np
+
+from app.index.arrays import EVERY_ROW, Array, Ints, Mask, aligned
+from app.index.graph.codes import Codes, estimate, fetch, fetch_node, node_probe
+from app.index.graph.walk import DEGREE, LAST_KEY, Links, Scratch, cost_in, key_of, new_scratch, node_of, walk
+from app.index.jit import kernel, step
+from app.index.metrics import INNER_PRODUCT
+from app.index.pool import POOL
+from app.index.simd import insert_sorted
+
+_WIDTH = 128
+"""The beam from which a new node picks its neighbours."""
+_SLACK = 1.1
+"""A new node drops a candidate only when a kept neighbour reaches it at this many times less cost."""
+_BATCH_SHARE = 50
+"""A batch adds one node for this many, so that few of a node's nearest join unseen beside it."""
+_LEVEL_SIZES = [2 * 16**power for power in range(1, 8)]
+
+
+@step
+def _prune(codes: Codes, node: int, candidates: Ints, slack: float, weights: Array, out: Array) -> None:
+    """Keep the nearest candidates that lie in different directions. `candidates` are sorted keys, and are used up."""
+    kept, left = 0, len(candidates)
+    while left and kept < DEGREE:
+        out[kept] = node_of(candidates[0])
+        probe, before, left = node_probe(codes, out[kept], weights), left, 0
+        kept += 1
+        for i in range(1, before):
+            key = candidates[i]
+            candidates[left] = key
+            left += bool(np.float32(slack) * estimate(codes, probe, node_of(key)) >= cost_in(key))
+    out[kept:] = node
+
+
+@step
+def _pick_for(codes: Codes, links: Links, allowed: Mask, node: int, scratch: Scratch) -> None:
+    size = walk(codes, links, allowed, node_probe(codes, node, scratch.weights), _WIDTH, scratch)
+    # Inner-product costs have no zero, so they have no ratios either.
+    slack = 1.0 if codes.metric == INNER_PRODUCT else _SLACK
+    _prune(codes, node, scratch.beam[:size], slack, scratch.weights, links.table[links.levels[-1] + node])
+
+
+@kernel
+def _pick(codes: Codes, links: Links, allowed: Mask, first: int, stop: int) -> None:
+    scratch = new_scratch(codes, _WIDTH, _WIDTH)
+    for node in range(first, stop):
+        _pick_for(codes, links, allowed, node, scratch)
+
+
+@step
+def _add_edges(codes: Codes, node: int, neighbours: Array, edges: Ints, scratch: Scratch) -> None:
+    """Add the sources of the edges to a node's neighbours, and prune them if they overflow."""
+    used = 0
+    for i in range(DEGREE):
+        used += neighbours[i] != node
+    if used + len(edges) <= DEGREE:
+        for i in range(len(edges)):
+            neighbours[used + i] = edges[i] & 0xFFFFFFFF
+        return
+    for i in range(used):
+        fetch_node(codes, neighbours[i])
+    probe, size = node_probe(codes, node, scratch.weights), 0
+    scratch.beam.fill(LAST_KEY)
+    for i in range(used + len(edges)):
+        other = neighbours[i] if i < used else edges[i - used] & 0xFFFFFFFF
+        insert_sorted(scratch.beam, size, key_of(estimate(codes, probe, other), other))
+        size = min(size + 1, _WIDTH)
+    _prune(codes, node, scratch.beam[:size], 1.0, scratch.weights, neighbours)
+
+
+@kernel
+def _link_back(codes: Codes, table: Array, edges: Ints, first: int, stop: int) -> None:
+    """Add the edges, sorted as target << 32 | source, of each target whose first edge lies in edges[first:stop]."""
+    scratch = new_scratch(codes, _WIDTH, _WIDTH)
+    while 0 < first < stop and edges[first] >> 32 == edges[first - 1] >> 32:
+        first += 1
+    while first < stop:
+        node, end = edges[first] >> 32, first
+        while end < len(edges) and edges[end] >> 32 == node:
+            end += 1
+        fetch(table[edges[min(end + 8, len(edges) - 1)] >> 32])
+        _add_edges(codes, node, table[node], edges[first:end], scratch)
+        first = end
+
+
+def _join(codes: Codes, links: Links, first: int, stop: int) -> None:
+    table = links.table[links.levels[-1] :]
+    POOL.spread(lambda span: _pick(codes, links, EVERY_ROW, first + span.start, first + span.stop), stop - first, 64)
+    sources, targets = np.arange(first, stop)[:, None], table[first:stop].astype(np.int64)
+    edges = np.sort((targets << 32 | sources)[targets != sources])
+    POOL.spread(lambda span: _link_back(codes, table, edges, span.start, span.stop), len(edges), 4096)
+
+
+def linked(codes: Codes, old: Links) -> Links:
+    """A copy of `old` that holds every node of `codes`."""
+    total, joined = len(codes.positions), len(old.table) - int(old.levels[-1])
+    sizes = [size for size in _LEVEL_SIZES if joined < size <= total // 4]
+    levels = np.concatenate([old.levels, old.levels[-1] + np.cumsum(sizes, dtype=np.int64)])
+    table = aligned((levels[-1] + total, DEGREE), np.int32)
+    table[: old.levels[-1]], whole = old.table[: old.levels[-1]], table[levels[-1] :]
+    whole[:joined], whole[joined:] = old.table[old.levels[-1] :], np.arange(joined, total, dtype=np.int32)[:, None]
+    joined = max(joined, 1)
+    for level, size in enumerate([*sizes, total], len(old.levels) - 1):
+        so_far = old._replace(table=table, levels=np.append(levels[:level], levels[-1]))
+        while joined < size:
+            first, joined = joined, min(size, joined + 1 + min(joined // _BATCH_SHARE, 16_384))
+            _join(codes, so_far, first, joined)
+        if size < total:
+            table[levels[level] : levels[level + 1]] = whole[:size]
+    return old._replace(table=table, levels=levels)

@@ -1,0 +1,53 @@
+"""The one thread pool over which searches and builds are split."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class _Thread(threading.local):
+    alone = False
+
+
+class Pool:
+    def __init__(self, threads: int) -> None:
+        self._thread = _Thread()
+        self.resize(threads)
+
+    def resize(self, threads: int) -> None:
+        self.threads = threads
+        self._executor = ThreadPoolExecutor(threads, "search", setattr, (self._thread, "alone", True))
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keep this thread's work on this thread."""
+        before, self._thread.alone = self._thread.alone, True
+        try:
+            yield
+        finally:
+            self._thread.alone = before
+
+    def spread(self, work: Callable[[slice], T], count: int, size: int) -> list[T]:
+        """Run `work` on the slices of range(count), each at most `size` long, and return the results in order.
+
+        Only a few slices wait in the pool at a time, so a long job takes turns with those that come after it.
+        """
+        if count <= size or self._thread.alone:
+            return [work(slice(0, count))]
+        parts = -(-count // (size * self.threads)) * self.threads
+        size = -(-count // parts)
+        results: list[T] = []
+        running: deque[Future[T]] = deque()
+        for start in range(0, count, size):
+            if len(running) == 2 * self.threads:
+                results.append(running.popleft().result())
+            running.append(self._executor.submit(work, slice(start, min(start + size, count))))
+        return results + [future.result() for future in running]
+
+
+POOL = Pool(2)

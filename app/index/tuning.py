@@ -1,0 +1,113 @@
+"""Recall as a setting: what each effort finds and costs, measured on rows that the index has not seen."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from app.index.arrays import EVERY_ROW, Doubles, Floats, Mask, Neighbours
+from app.index.copies import find_copies
+from app.index.pool import POOL
+from app.index.protocol import Index
+from app.index.scan import scan
+
+KS = (1, 3, 10, 30, 100)
+"""The values of k that are measured."""
+EFFORTS = np.unique(np.geomspace(1, 8192, 80).round().astype(np.int64))
+
+_QUERIES = 2000
+_STANDARD_ERRORS = 3.0
+"""An effort is trusted for a recall this far below the one it showed."""
+_TIMED = 48
+_SCAN_PENALTY = 2.0
+"""Scans are timed in a batch, and a lone query costs about four times that. One figure between them serves for both,
+so that an answer does not depend on what else is in its batch."""
+
+
+class Step(NamedTuple):
+    """One effort at one k."""
+
+    effort: int
+    recall: float
+    seconds: float
+
+
+class Curve(NamedTuple):
+    """Tables over KS and EFFORTS, NaN where measuring had stopped."""
+
+    recall: Doubles
+    trusted: Doubles
+    """A lower confidence bound on `recall`."""
+    seconds: Doubles
+    """For a query, on one thread."""
+    scan_seconds: Doubles
+    """For a query and a row; one value."""
+
+    def cheapest(self, k: int, recall: float) -> Step | None:
+        """The least effort that is trusted for this recall at the measured values of k on both sides."""
+        above = min(int(np.searchsorted(KS, k)), len(KS) - 1)
+        enough = self.trusted[above - (k < KS[above]) : above + 1] >= recall
+        if not enough.any(axis=1).all():
+            return None
+        side = enough.argmax(axis=1).argmax()
+        at = above - len(enough) + 1 + side, enough[side].argmax()
+        stretch = max(k / KS[-1], 1)
+        return Step(int(EFFORTS[at[1]] * stretch), float(self.recall[at]), float(self.seconds[at] * stretch**1.5))
+
+
+def hold_out(rows: Floats) -> tuple[Mask, Floats]:
+    """The rows to index first, and the queries held out of them: none, when there are too few rows to spare any.
+
+    A query takes its copies with it. Left behind, they would make it easy and flatter the curve.
+    """
+    first = find_copies(rows)[0]
+    distinct = np.flatnonzero(first == np.arange(len(rows)))
+    count = min(len(distinct) // 10, _QUERIES) if len(distinct) >= 2 * KS[-1] else 0
+    held = np.random.default_rng(0).choice(distinct, count, replace=False)
+    return ~np.isin(first, held), rows[held]
+
+
+def hits(found: Doubles, truth: Doubles) -> Doubles:
+    """Each query's recall, from its distances and the true ones. A row as near as the true k-th counts."""
+    last = truth[:, -1:]
+    shares: Doubles = np.mean(found <= last + 1e-12 * np.abs(last), axis=1)
+    return shares
+
+
+def lower_bound(recalls: Doubles) -> float:
+    # Half a miss is added, so that a sample with none does not promise perfection.
+    return float(recalls.mean() - _STANDARD_ERRORS * np.sqrt(len(recalls) * recalls.var() + 0.25) / len(recalls))
+
+
+def _timed(search: Callable[[Floats], Neighbours], queries: Floats) -> tuple[Doubles, float]:
+    """The distances found, and the processor time for a query."""
+
+    def work(span: slice) -> tuple[Doubles, float]:
+        with POOL.alone():
+            start = time.thread_time()
+            return search(queries[span]).distances, time.thread_time() - start
+
+    distances, seconds = zip(*POOL.spread(work, len(queries), 64), strict=True)
+    return np.concatenate(distances), sum(seconds) / len(queries)
+
+
+def measure(index: Index, metric: int, rows: Floats, members: Mask, queries: Floats) -> Curve:
+    """Raise the effort at each k until nothing is missed or a scan would be cheaper."""
+    recall, trusted, seconds = np.full((3, len(KS), len(EFFORTS)), np.nan)
+    if len(queries) == 0:
+        return Curve(recall, trusted, seconds, np.zeros(1))
+    truth, some = scan(metric, rows, queries, KS[-1], members).distances, rows[:50_000]
+    per_row = min(_timed(lambda q: scan(metric, some, q, 10, EVERY_ROW), queries[:_TIMED])[1] for _ in range(3))
+    per_row *= _SCAN_PENALTY / len(some)
+    for i, k in enumerate(KS):
+        recalls = np.zeros(len(queries))
+        for j, effort in enumerate(EFFORTS.tolist()):
+            # Queries that are already perfect are not run again, but for a few that keep the timing fair.
+            run = np.union1d(np.flatnonzero(recalls < 1), np.arange(j * _TIMED, (j + 1) * _TIMED) % len(queries))
+            found, seconds[i, j] = _timed(lambda q: index.search(rows, q, k, members, effort), queries[run])  # noqa: B023
+            recalls[run] = hits(found, truth[run, :k])
+            recall[i, j], trusted[i, j] = recalls.mean(), lower_bound(recalls)
+            if recall[i, j] > 0.9997 or seconds[i, max(j - 2, 0) : j + 1].min() > per_row * len(rows):
+                break
+    return Curve(recall, trusted, seconds, np.array([per_row]))

@@ -1,0 +1,86 @@
+"""A real server process, for tests and benchmarks."""
+
+import base64
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+import numpy as np
+
+NEARWISE = str(Path(sys.executable).with_name("nearwise"))
+
+
+def packed(vectors: np.ndarray) -> dict[str, Any]:
+    """Vectors in the base64 form."""
+    raw = base64.b64encode(np.ascontiguousarray(vectors)).decode()
+    return {"base64": raw, "dim": vectors.shape[1], "dtype": vectors.dtype.name}
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Server:
+    """Runs `command --port N` and waits until `ready_path` answers."""
+
+    def __init__(self, command: Sequence[str | Path], env: dict[str, str] | None = None, ready_path: str = "/ready"):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = httpx.Client(base_url=self.url, timeout=900, trust_env=False)
+        started = time.perf_counter()
+        self.process = subprocess.Popen([*command, "--port", str(self.port)], env=os.environ | (env or {}))
+        while not self._answers(ready_path):
+            if self.process.poll() is not None or time.perf_counter() > started + 600:
+                self.kill()
+                raise RuntimeError(f"{command} did not start")
+            time.sleep(0.03)
+        self.start_seconds = time.perf_counter() - started
+
+    @classmethod
+    def nearwise(cls, data_dir: Path, *flags: str, prefix: Sequence[str] = (), **options: Any) -> Self:
+        return cls([*prefix, NEARWISE, "serve", "--data-dir", data_dir, *flags], **options)
+
+    def _answers(self, path: str) -> bool:
+        try:
+            return self.http.get(path).is_success
+        except httpx.TransportError:
+            return False
+
+    def call(self, method: str, path: str, body: Any = None) -> Any:
+        """The reply to a request that must succeed."""
+        reply = self.http.request(method, path, json=body)
+        assert reply.is_success, f"{reply.status_code} {reply.text}"
+        return reply.json()
+
+    def get(self, path: str) -> Any:
+        return self.call("GET", path)
+
+    def post(self, path: str, /, **body: Any) -> Any:
+        """As `call`. An array in `vectors` is sent as base64."""
+        if isinstance(body.get("vectors"), np.ndarray):
+            body["vectors"] = packed(body["vectors"])
+        return self.call("POST", path, body)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.http.close()
+        self.process.terminate()
+        try:
+            self.process.wait(30)
+        finally:
+            self.kill()

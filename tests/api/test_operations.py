@@ -1,0 +1,50 @@
+import json
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from loadtest.server import Server
+from tests.oracle import refusal
+
+OPENAPI = Path(__file__).parents[2] / "docs" / "openapi.json"
+
+
+def sample(server, metric, **labels):
+    families = text_string_to_metric_families(server.http.get("/metrics").text)
+    return sum(s.value for family in families for s in family.samples if s.name == metric and s.labels == labels)
+
+
+def test_metrics_count_requests_and_rows(server, name):
+    server.post("/fit", collection=name, vectors=[[1], [2], [3]])
+    watched = [{"route": "/query", "status": "200"}, {"route": "/collections/{name}", "status": "404"}]
+    before = [sample(server, "nearwise_request_seconds_count", **labels) for labels in watched]
+    server.post("/query", collection=name, vector=[1])
+    server.http.get("/collections/nowhere")
+    assert [sample(server, "nearwise_request_seconds_count", **labels) - 1 for labels in watched] == before
+    assert sample(server, "nearwise_collection_rows", collection=name) == 3
+
+
+def test_while_it_compiles_it_is_alive_but_not_ready_and_requests_wait(tmp_path):
+    cold = {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    with Server.nearwise(tmp_path, env=cold, ready_path="/health") as starting:
+        reply = starting.http.get("/ready")
+        refusal(reply, 503, "starting")
+        assert reply.headers["retry-after"] == "1"
+        assert starting.post("/fit", vectors=[[1]])["count"] == 1
+        assert starting.get("/ready") == {"status": "ready"}
+
+
+def test_the_committed_openapi_file_is_true(server):
+    assert json.loads(OPENAPI.read_text()) == server.get("/openapi.json"), "see CONTRIBUTING.md to write it again"
+
+
+def test_every_openapi_example_runs(server):
+    document = server.get("/openapi.json")
+    calls = [(method, path, entry) for path, methods in document["paths"].items() for method, entry in methods.items()]
+    for method, path, entry in sorted(calls, key=lambda call: call[0] == "delete"):
+        url, body = path.format(**{p["name"]: p["schema"]["examples"][0] for p in entry.get("parameters", [])}), None
+        if "requestBody" in entry:
+            schema = entry["requestBody"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+            (body,) = document["components"]["schemas"][schema]["examples"]
+        assert server.http.request(method, url, json=body).is_success, path
+    assert "swagger" in server.http.get("/docs").text

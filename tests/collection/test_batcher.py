@@ -1,0 +1,67 @@
+import asyncio
+import threading
+
+import numpy as np
+import pytest
+
+from app.collection.batcher import Batcher
+from app.collection.fitted import Fitted
+from app.collection.intake import Counters, Sent, numbered
+from app.collection.settings import Settings
+from app.errors import InvalidInput
+from app.shard.messages import Search
+from tests import oracle
+
+ROWS = oracle.structured(500)
+NEAREST = Search(1, 1)
+
+
+@pytest.fixture
+def fitted():
+    return Fitted.on_rows("c", Settings(), numbered(Sent(ROWS), Counters()), len(ROWS))
+
+
+def spy(fitted, before=lambda: None):
+    sizes, search = [], fitted.shard.search
+    fitted.shard.search = lambda asked, queries: (sizes.append(len(queries)), before(), search(asked, queries))[-1]
+    return sizes
+
+
+def test_queries_that_wait_together_are_one_search_and_each_gets_its_own_answer(fitted):
+    async def ask():
+        batcher = Batcher()
+        asked = [batcher.search(fitted, NEAREST, ROWS[i : i + 1 + i % 2]) for i in range(6)]
+        return await asyncio.gather(*asked, batcher.search(fitted, Search(2, 1), ROWS[:1]))
+
+    sizes = spy(fitted)
+    *nearest, other = asyncio.run(ask())
+    assert sizes == [9, 1]
+    assert [hits.ids.ravel().tolist() for hits in nearest] == [[0], [1, 2], [2], [3, 4], [4], [5, 6]]
+    assert other.ids.shape == (1, 2)
+
+
+def test_a_bad_query_fails_alone(fitted):
+    async def ask():
+        batcher = Batcher()
+        asked = [batcher.search(fitted, NEAREST, query) for query in (ROWS[:1], ROWS[1:2] * np.nan, ROWS[2:3])]
+        return await asyncio.gather(*asked, return_exceptions=True)
+
+    first, bad, last = asyncio.run(ask())
+    assert (first.ids.item(), last.ids.item()) == (0, 2)
+    assert isinstance(bad, InvalidInput)
+    assert "vectors[0][0]" in str(bad)
+
+
+def test_slow_searches_leave_the_loop_free_and_later_queries_gather_behind_them(fitted):
+    async def ask():
+        batcher, asked = Batcher(), []
+        for i in range(10):
+            asked.append(batcher.search(fitted, NEAREST, ROWS[i : i + 1]))
+            await asyncio.sleep(0)
+        release.set()
+        return await asyncio.gather(*asked)
+
+    release = threading.Event()
+    sizes, fitted.shard.seconds = spy(fitted, lambda: release.wait(30)), lambda _: 1.0
+    assert [hits.ids.item() for hits in asyncio.run(ask())] == list(range(10))
+    assert sizes == [1, 1, 8]

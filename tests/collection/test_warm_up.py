@@ -1,0 +1,21 @@
+"""A kernel that compiled during a request would stall the server for seconds."""
+
+import numpy as np
+
+from loadtest.server import Server
+from tests import oracle
+
+
+def test_no_request_needs_a_kernel_that_was_not_loaded_at_the_start(tmp_path, capfd):
+    rows, debug = oracle.structured(20_000, 140), {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
+    with Server.nearwise(tmp_path, env=debug) as server:
+        assert "[cache]" in capfd.readouterr().out
+        for metric, vectors in [("cosine", rows), ("inner_product", rows[:300, :3].tolist()), ("euclidean", [[1]])]:
+            labels = (np.arange(len(vectors)) % 3).tolist()
+            server.post("/fit", vectors=vectors, labels=labels, metric=metric, index="graph", replace=True)
+            server.post("/collections/default/rows", vectors=vectors[:1], ids=[0], labels=[1])
+            for count in (0, 1, 100):
+                server.post("/query", vectors=vectors[:count])
+                server.post("/classify", vectors=vectors[:count])
+            server.post("/fit", scale="robust")
+        assert "[cache]" not in capfd.readouterr().out

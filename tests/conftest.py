@@ -1,0 +1,26 @@
+import itertools
+
+import pytest
+import threadpoolctl
+from hypothesis import settings
+
+from loadtest.server import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+threadpoolctl.threadpool_limits(1)
+
+_names = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One Uvicorn process, shared by the tests that do not stop it."""
+    with Server.nearwise(tmp_path_factory.mktemp("data"), "--threads", "2") as running:
+        yield running
+
+
+@pytest.fixture
+def name():
+    """A collection name that no other test uses."""
+    return f"c{next(_names)}"
