@@ -1,13 +1,15 @@
 """The one body decoder. The vectors are cut out and read as an array; the schema checks the rest."""
 
-import re
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from app.api import vectors
 from app.api.explaining import explain
-from app.api.outline import Span, outline
+from app.api.outline import locate_vectors
 from app.api.schemas import Base64Vectors, WithVectors
 from app.collection.threads import READS
 from app.errors import InvalidInput
@@ -15,38 +17,33 @@ from app.index.arrays import Array
 
 S = TypeVar("S", bound=WithVectors)
 
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?([ \t\r\n]*)\{")
 _INLINE_BYTES = 2**17
-_LIST, _OBJECT, _STRING = b'[{"'
+_REMEMBERED_BYTES = 512
 
 
-def _bulk(body: bytes, fields: dict[str, Span]) -> tuple[Span, bytes] | None:
-    """Where the numbers are, and the empty value that stands in for them."""
-    for span in (fields.get("vectors"), fields.get("vector")):
-        if span and body[span.start] == _LIST:
-            return span, b"[]"
-    if (span := fields.get("vectors")) and body[span.start] == _OBJECT:
-        text = outline(body, span.start).get("base64")
-        if text and body[text.start] == _STRING:
-            return text, b'""'
-    return None
+def _validate(schema: type[S], text: bytes) -> S:
+    try:
+        return schema.model_validate_json(text)
+    except ValidationError as error:
+        raise explain(error, schema) from None
+
+
+_remembered: Callable[[type[S], bytes], S] = lru_cache(1024)(_validate)
+"""Less its vectors, one query of a client is usually the same as the next."""
 
 
 def decode(body: bytes, schema: type[S]) -> tuple[S, Array | None]:
-    if not (opening := _OPENING.match(body)):
-        raise InvalidInput("invalid_json", "the body must be a JSON object in UTF-8, such as {}")
-    fields, start = outline(body, opening.end() - 1), opening.start(1)
-    bulk = _bulk(body, fields)
-    rest = body[start : bulk[0].start] + bulk[1] + body[bulk[0].stop :] if bulk else body[start:]
-    try:
-        request = schema.model_validate_json(rest)
-    except ValidationError as error:
-        raise explain(error, schema) from None
-    if bulk is None:
+    body = body.removeprefix(BOM_UTF8)
+    span = locate_vectors(body)
+    rest = body[: span.start + 1] + body[span.stop - 1 :] if span.stop else body
+    request = (_remembered if len(rest) < _REMEMBERED_BYTES else _validate)(schema, rest)
+    if not span.stop:
         return request, None
+    if request.vectors is None:
+        return request, vectors.from_list(body, span)
     if isinstance(request.vectors, Base64Vectors):
-        return request, vectors.from_base64(body, bulk[0], request.vectors.dim, request.vectors.dtype)
-    return request, (vectors.from_list if request.vectors is None else vectors.from_lists)(body, bulk[0])
+        return request, vectors.from_base64(body, span, request.vectors.dim, request.vectors.dtype)
+    return request, vectors.from_lists(body, span)
 
 
 async def read(body: bytes, schema: type[S]) -> tuple[S, Array | None]:

@@ -45,4 +45,6 @@ def failure(error: Exception) -> Json:
         status, code, message = 500, "internal_error", "the server failed; its log has the details"
     if status == 503:
         headers["Retry-After"] = "1"
-    return Json({"error": {"code": code, "message": message}}, status, headers)
+    reply = Json({"error": {"code": code, "message": message}}, status)
+    reply.headers.update(headers)
+    return reply

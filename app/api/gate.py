@@ -3,26 +3,27 @@
 import time
 from collections.abc import Awaitable, Callable
 from functools import cache
+from typing import TypeAlias
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI
 from prometheus_client import Histogram
 from starlette.types import Message, Receive, Scope, Send
 
 from app.api import search
 from app.api.failures import failure
+from app.api.replies import Json
 from app.api.service import Service
 from app.errors import InvalidInput, TooLarge
 
-_DIRECT: dict[tuple[str, str], Callable[[Service, bytes], Awaitable[Response]]] = {
-    ("POST", "/query"): search.query,
-    ("POST", "/classify"): search.classify,
-}
-"""Routes that are called without FastAPI's routing and injection, which cost more than a search."""
+Headers: TypeAlias = list[tuple[bytes, bytes]]
+
+DIRECT: dict[str, Callable[[Service, bytes], Awaitable[Json]]] = {"/query": search.query, "/classify": search.classify}
+"""POST routes that are called without FastAPI's routing and injection, which cost more than a search."""
 _WHILE_STARTING = {"/health", "/ready", "/metrics", "/docs", "/openapi.json"}
 
 _SECONDS = Histogram(
     "nearwise_request_seconds",
-    "Time from a request's first byte to its reply.",
+    "Time from a request's headers to its reply.",
     ["route", "status"],
     buckets=[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10, 60],
 )
@@ -33,9 +34,12 @@ def _timer(route: str, status: int) -> Histogram:
     return _SECONDS.labels(route, status)
 
 
+def declared_length(headers: Headers) -> int:
+    return int(dict(headers).get(b"content-length", 0))
+
+
 async def _read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
-    declared = next((int(value) for name, value in scope["headers"] if name == b"content-length"), 0)
-    parts, size = [], 0
+    declared, parts, size = declared_length(scope["headers"]), [], 0
     while max(declared, size) <= limit:
         message = await receive()
         if message["type"] == "http.disconnect":
@@ -55,24 +59,28 @@ class Gate:
         if scope["type"] != "http":
             return await self.api(scope, receive, send)
         started, path = time.perf_counter(), scope["path"]
-        direct = _DIRECT.get((scope["method"], path))
         try:
             if not self.service.ready and path not in _WHILE_STARTING:
                 await self.service.until_ready()
-            body = await _read_body(scope, receive, self.service.config.max_body)
+            scope["body"] = await _read_body(scope, receive, self.service.config.max_body)
             if scope["query_string"] and path not in _WHILE_STARTING:
                 raise InvalidInput("unknown_field", "no route takes a query string; put the fields in the JSON body")
-            reply = await direct(self.service, body) if direct else None
+        except Exception as error:
+            await (reply := failure(error))(scope, receive, send)
+            status = reply.status_code
+        else:
+            if scope["method"] == "POST" and path in DIRECT:
+                return await (await self.answer_directly(path, scope.pop("body"), started))(scope, receive, send)
+            status = await self._route(scope, receive, send)
+        return _timer(getattr(scope.get("route"), "path", "other"), status).observe(time.perf_counter() - started)
+
+    async def answer_directly(self, path: str, body: bytes, started: float) -> Json:
+        try:
+            reply = await DIRECT[path](self.service, body)
         except Exception as error:
             reply = failure(error)
-        if reply is None:
-            scope["body"] = body
-            status = await self._route(scope, receive, send)
-        else:
-            await reply(scope, receive, send)
-            status = reply.status_code
-        route = path if direct else getattr(scope.get("route"), "path", "other")
-        return _timer(route, status).observe(time.perf_counter() - started)
+        _timer(path, reply.status_code).observe(time.perf_counter() - started)
+        return reply
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> int:
         status = 500

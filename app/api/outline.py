@@ -1,12 +1,11 @@
-"""Finding where a JSON object's values lie, without parsing them and without holding the GIL.
+"""Finding the vectors in a body, without parsing it and without holding the GIL.
 
-It checks nesting and nothing else. Every byte it passes over is read by a real parser afterwards.
+It checks nesting and field names, and nothing else. Every byte it passes over is read by a real parser afterwards.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
 from app.errors import InvalidInput
 from app.index.arrays import Ints
@@ -14,16 +13,28 @@ from app.index.jit import kernel, step
 
 MAX_DEPTH = 100
 _MAX_FIELDS = 64
-_QUOTE, _BACKSLASH, _COLON, _COMMA = b'"\\:,'
+_QUOTE, _BACKSLASH, _COLON, _COMMA, _LIST = b'"\\:,['
 _OPEN, _CLOSE = b"{}"  # With bit 5 set, square brackets read the same.
-_UNFINISHED, _TOO_DEEP, _TOO_MANY = -1, -2, -3
+_VECTORS, _VECTOR, _BASE64 = (np.frombuffer(name, np.uint8) for name in (b'"vectors"', b'"vector"', b'"base64"'))
+
+_FAULTS = [
+    ("invalid_json", "the body must be a JSON object in UTF-8, such as {{}}"),
+    ("invalid_json", "the body ends before its JSON object closes; it may have been cut short"),
+    ("too_deep", f"the body nests more than {MAX_DEPTH} levels deep; flatten it"),
+    ("unknown_field", f"the body has more than {_MAX_FIELDS} fields, and no request takes that many"),
+    ("unknown_field", "unknown field {}; write field names without escapes"),
+    ("duplicate_field", "field {} appears twice; send it once"),
+]
+_NOT_AN_OBJECT, _UNFINISHED, _TOO_DEEP, _TOO_MANY, _ESCAPED, _TWICE = range(-1, -7, -1)
 
 
 class Span(NamedTuple):
+    """Where the numbers are. It is empty when the body has none."""
+
     start: int
     stop: int
     depth: int
-    """0 for a scalar, 1 for a flat list."""
+    """0 for a base64 string, 1 for a flat list."""
 
 
 @step
@@ -34,13 +45,13 @@ def _is_mark(byte: Any) -> bool:
 
 @step
 def _next_mark(text: bytes, at: int) -> int:
-    while at + 128 <= len(text):
+    while at + 64 <= len(text):
         marks = np.uint8(0)
-        for j in range(128):
+        for j in range(64):
             marks = np.uint8(marks | _is_mark(np.uint8(text[np.uint64(at + j)])))
         if marks:
             break
-        at += 128
+        at += 64
     while at < len(text) and not _is_mark(text[at]):
         at += 1
     return at
@@ -64,53 +75,70 @@ def _skip(text: bytes, at: int) -> tuple[int, int]:
     return len(text), deepest
 
 
-@kernel
-def _fields(text: bytes, at: int, found: Ints) -> int:
-    """Fill a row of `found` with (key start, key stop, value start, value stop, depth) for each field; count them."""
-    count, key_start, key_stop, in_value = 0, 0, 0, False
+@step
+def _reads(text: bytes, start: int, stop: int, other: Any, first: int, last: int) -> bool:
+    same = stop - start == last - first
+    for i in range(stop - start if same else 0):
+        same &= text[start + i] == other[first + i]
+    return same
+
+
+@step
+def _key_fault(text: bytes, start: int, stop: int, earlier: Ints) -> int:
+    if _next_mark(text, start + 1) < stop - 1 and text[_next_mark(text, start + 1)] == _BACKSLASH:
+        return _ESCAPED
+    for i in range(len(earlier)):
+        if _reads(text, start, stop, text, earlier[i, 0], earlier[i, 1]):
+            return _TWICE
+    return _TOO_MANY if len(earlier) == _MAX_FIELDS else 0
+
+
+@step
+def _find(text: bytes, at: int, name: Any, other_name: Any, keys: Ints) -> tuple[int, int, int]:
+    """The span of the field of either name in the object that opens at `at`; a fault takes the place of its depth."""
+    found, count, in_value, wanted = (0, 0, 0), 0, False, False
+    at += 1
     while at < len(text):
         byte, start = text[at], at
         at += 1
-        if byte in (_COLON, _COMMA):
+        if (byte == _COLON) | (byte == _COMMA):
             in_value = byte == _COLON
         elif byte | 32 == _CLOSE:
-            return count
-        elif byte > 32:
-            at, depth = _skip(text, start) if byte == _QUOTE or byte | 32 == _OPEN else (at, 0)
+            return found
+        elif byte == _QUOTE or byte | 32 == _OPEN:
+            at, depth = _skip(text, start)
             if depth >= MAX_DEPTH:
-                return _TOO_DEEP
-            if in_value and count == len(found):
-                return _TOO_MANY
+                return start, at, _TOO_DEEP
             if in_value:
-                found[count] = key_start, key_stop, start, at, depth
-                count, in_value = count + 1, False
-            else:
-                key_start, key_stop = start, at
-    return _UNFINISHED
+                found = (start, at, depth) if wanted else found
+                continue
+            fault = _key_fault(text, start, at, keys[:count])
+            if fault:
+                return start, at, fault
+            wanted = _reads(text, start, at, name, 0, len(name))
+            wanted |= _reads(text, start, at, other_name, 0, len(other_name))
+            keys[count, 0], keys[count, 1] = start, at
+            count += 1
+    return 0, 0, _UNFINISHED
 
 
-_FAULTS = {
-    _UNFINISHED: ("invalid_json", "the body ends before its JSON object closes; it may have been cut short"),
-    _TOO_DEEP: ("too_deep", f"the body nests more than {MAX_DEPTH} levels deep; flatten it"),
-    _TOO_MANY: ("unknown_field", f"the body has more than {_MAX_FIELDS} fields, and no request takes that many"),
-}
+@kernel
+def _locate(text: bytes) -> tuple[int, int, int]:
+    at, keys = 0, np.empty((_MAX_FIELDS, 2), np.int64)
+    while at < len(text) and text[at] <= 32:
+        at += 1
+    if at == len(text) or text[at] != _OPEN:
+        return 0, 0, _NOT_AN_OBJECT
+    start, stop, depth = _find(text, at, _VECTORS, _VECTOR, keys)
+    wanted = _LIST
+    if depth > 0 and text[start] == _OPEN:
+        (start, stop, depth), wanted = _find(text, start, _BASE64, _BASE64, keys), _QUOTE
+    return (start, stop, depth) if depth < 0 or text[start] == wanted else (0, 0, 0)
 
 
-def outline(text: bytes, start: int) -> dict[str, Span]:
-    """The values, by key, of the object whose brace is at `start`. A number's span holds only its first byte."""
-    found = np.empty((_MAX_FIELDS, 5), np.int64)
-    count = _fields(text, start + 1, found)
-    if count < 0:
-        raise InvalidInput(*_FAULTS[count])
-    spans: dict[str, Span] = {}
-    for key_start, key_stop, *span in found[:count].tolist():
-        try:
-            key = str(orjson.loads(text[key_start:key_stop]))
-        except orjson.JSONDecodeError:
-            raise InvalidInput(
-                "invalid_json", f"expected a field name in double quotes near byte {key_start}"
-            ) from None
-        if key in spans:
-            raise InvalidInput("duplicate_field", f"field {key[:100]!r} appears twice; send it once")
-        spans[key] = Span(*span)
-    return spans
+def locate_vectors(body: bytes) -> Span:
+    span = Span(*_locate(body))
+    if span.depth < 0:
+        code, message = _FAULTS[-1 - span.depth]
+        raise InvalidInput(code, message.format(body[span.start : min(span.stop, span.start + 99)].decode("latin-1")))
+    return span

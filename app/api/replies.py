@@ -19,10 +19,14 @@ _VALUES_AT_ONCE = 20_000
 
 
 class Json(Response):
-    media_type = "application/json"
+    """A reply that may hold NumPy arrays."""
 
-    def render(self, content: Any) -> bytes:
-        return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    body: bytes
+
+    def __init__(self, content: Any, status: int = 200) -> None:
+        self.status_code, self.background = status, None
+        self.body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+        self.raw_headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(self.body))]
 
 
 def listed(values: Array) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 
 from app.api.decoding import read, required
 from app.api.openapi import takes
@@ -41,7 +41,7 @@ def _results(hits: Hits) -> Any:
 
 
 @router.post("/query", response_model=QueryReply, openapi_extra=takes(QueryRequest))
-async def query(service: Shared, body: Body) -> Response:
+async def query(service: Shared, body: Body) -> Json:
     """The k nearest rows to each query. Equal distances are in the order the rows were written."""
     request, found = await read(body, QueryRequest)
     fitted, vectors = service.catalog.get(request.collection).fitted, required(found)
@@ -51,7 +51,7 @@ async def query(service: Shared, body: Body) -> Response:
 
 
 @router.post("/classify", response_model=ClassifyReply, openapi_extra=takes(ClassifyRequest))
-async def classify(service: Shared, body: Body) -> Response:
+async def classify(service: Shared, body: Body) -> Json:
     """A label for each query, with each class's probability."""
     request, found = await read(body, ClassifyRequest)
     fitted, vectors = service.catalog.get(request.collection).fitted, required(found)

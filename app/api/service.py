@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import logging
+import os
+import signal
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,9 +13,10 @@ from typing import Annotated, Any, TypeAlias
 import threadpoolctl
 from fastapi import Depends, Request
 
-from app.api.outline import outline
+from app.api.outline import locate_vectors
 from app.collection.batcher import Batcher
 from app.collection.catalog import Catalog
+from app.collection.memory import give_back_free_memory
 from app.collection.threads import FITS
 from app.collection.warm_up import warm_up
 from app.config import Config
@@ -27,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 def load_kernels() -> None:
-    outline(b"{}", 0)
+    locate_vectors(b"{}")
     warm_up()
 
 
@@ -58,7 +61,9 @@ class Service:
             self.catalog.load()
         except Exception:
             _log.exception("the server cannot start")
+            os.kill(os.getpid(), signal.SIGTERM)
             raise
+        give_back_free_memory()
         gc.freeze()  # Or every full collection would walk Numba's many objects, and hold up requests.
         self.ready = True
         _log.info("ready, with %d collections from %s", len(self.catalog.all()), self.config.data_dir)

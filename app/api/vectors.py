@@ -39,10 +39,12 @@ def _pieces(body: bytes, span: Span) -> Iterator[bytes]:
     yield b"[%b" % body[start : span.stop]
 
 
-def _parse_fast(piece: bytes) -> Doubles | None:
-    """The rows of a list that nests two deep, or None if they are not all numbers or not all of one length."""
+def _parse_fast(piece: bytes, flat: bool = False) -> Doubles | None:
+    """The rows of a list of lists, or of one flat list; None if they are not all numbers or not all of one length."""
     try:
         rows: Any = _thread.parser.parse(piece)
+        if flat:
+            return np.frombuffer(rows.as_buffer(of_type="d"))[None]
         # `as_buffer` would flatten ragged rows without a word.
         (width,) = set(map(simdjson.Array.__len__, rows))
         return np.frombuffer(rows.as_buffer(of_type="d")).reshape(len(rows), width)
@@ -97,7 +99,10 @@ def from_lists(body: bytes, span: Span) -> Doubles:
 
 
 def from_list(body: bytes, span: Span) -> Doubles:
-    return _rows(iter([b"[%b]" % body[span.start : span.stop]]), span.depth + 1)
+    text = body[span.start : span.stop]
+    if span.depth == 1 and len(text) < 2 * MAX_DIM and (row := _parse_fast(text, flat=True)) is not None and row.size:
+        return row
+    return _rows(iter([b"[%b]" % text]), span.depth + 1)
 
 
 def from_base64(body: bytes, span: Span, dim: int, dtype: str) -> Array:

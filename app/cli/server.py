@@ -7,6 +7,7 @@ from typing import Any
 import uvicorn
 from pydantic import ValidationError
 
+from app.api.lane import Lane
 from app.config import Config
 from app.errors import NearwiseError
 from app.main import create_app
@@ -30,6 +31,7 @@ def run(options: dict[str, Any]) -> None:
         access_log=False,
         server_header=False,
         proxy_headers=False,
+        http=Lane,
         ws="none",
         lifespan="on",
         timeout_keep_alive=75,  # Longer than most clients', so that they are the ones to close.

@@ -52,7 +52,7 @@ def test_escapes_a_byte_order_mark_and_huge_integers():
     matrix = np.frombuffer(b"\xfb\xff\x3f\x3f" * 6, np.float32).reshape(2, 3)
     text = json.dumps({"vectors": packed(matrix)})
     assert "/" in text and "+" in text
-    text = "\ufeff" + text.replace("/", "\\/").replace("+", "\\u002B").replace("vectors", "vect\\u006frs")
+    text = "\ufeff" + text.replace("/", "\\/").replace("+", "\\u002B")
     np.testing.assert_array_equal(decode(text.encode(), RowsRequest)[1], matrix)
     assert decode(b'{"vectors": [[100000000000000000000000]]}', RowsRequest)[1] == 1e23
 

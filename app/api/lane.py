@@ -1,0 +1,82 @@
+"""Uvicorn's HTTP protocol, with a lane that takes plain /query and /classify requests past ASGI.
+
+ASGI costs such a request more than its search does, mostly in a second write to the socket. Everything unusual
+(pipelining, chunks, `Expect`, HTTP/1.0, a server still starting) is left to Uvicorn. The lane stands on the attributes
+of its protocol class, so `pyproject.toml` holds Uvicorn to one minor version.
+"""
+
+import time
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from app.api.gate import DIRECT, Gate, declared_length
+
+_PATHS = {path.encode(): path for path in DIRECT}
+
+
+class _Exchange:
+    """Takes the place of Uvicorn's RequestResponseCycle, so that it queues later requests and drains on shutdown."""
+
+    response_started = response_complete = disconnected = False
+    keep_alive = True
+
+    def __init__(self, path: str) -> None:
+        self.path, self.started = path, time.perf_counter()
+        self.parts: list[bytes] = []
+
+    @property
+    def message_event(self) -> "_Exchange":
+        return self
+
+    def set(self) -> None:
+        """Nothing waits to hear of a lost connection."""
+
+
+class Lane(HttpToolsProtocol):
+    cycle: Any
+    _exchange: _Exchange | None = None
+
+    def on_headers_complete(self) -> None:
+        gate: Gate = self.config.app  # type: ignore[assignment]
+        parser = self.parser
+        if (
+            (path := _PATHS.get(self.url))
+            and (self.cycle is None or self.cycle.response_complete)
+            and (parser.get_method(), parser.get_http_version(), parser.should_keep_alive()) == (b"POST", "1.1", True)
+            and not (self.expect_100_continue or self.flow.write_paused or parser.should_upgrade())
+            and gate.service.ready
+            and 0 < declared_length(self.headers) <= gate.service.config.max_body
+        ):
+            self.cycle = self._exchange = _Exchange(path)
+        else:
+            super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        if self._exchange:
+            self._exchange.parts.append(body)
+        else:
+            super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if exchange := self._exchange:
+            self._exchange = None
+            self._task = self.loop.create_task(self._answer(exchange))
+        else:
+            super().on_message_complete()
+
+    async def _answer(self, exchange: _Exchange) -> None:
+        gate: Gate = self.config.app  # type: ignore[assignment]
+        body, exchange.parts = b"".join(exchange.parts), []
+        reply = await gate.answer_directly(exchange.path, body, exchange.started)
+        exchange.response_started = exchange.response_complete = True
+        if exchange.disconnected:
+            return
+        lines = [STATUS_LINE[reply.status_code]]
+        for name, value in self.server_state.default_headers + reply.raw_headers:
+            lines += name, b": ", value, b"\r\n"
+        lines += b"\r\n" if exchange.keep_alive else b"connection: close\r\n\r\n", reply.body
+        self.transport.write(b"".join(lines))
+        if not exchange.keep_alive:
+            self.transport.close()
+        self.on_response_complete()

@@ -1,0 +1,19 @@
+"""Putting a data set into a server, as a client would."""
+
+from typing import Any
+
+import numpy as np
+
+from loadtest.server import Server
+
+
+def load_in_chunks(server: Server, rows: np.ndarray, columns: dict[str, list], **settings: Any) -> dict[str, Any]:
+    """Fill the default collection in requests of about 16 MB, then refit it. Returns its description."""
+    size = 2**24 // rows[0].nbytes
+    for start in range(0, len(rows), size):
+        chunk = {name: values[start : start + size] for name, values in (columns | {"vectors": rows}).items()}
+        if start:
+            server.post("/collections/default/rows", **chunk)
+        else:
+            server.post("/fit", **chunk, **settings)
+    return server.post("/fit")
