@@ -28,8 +28,8 @@ def on_the_other_core() -> Iterator[None]:
 
 def request(path: str, **fields: Any) -> bytes:
     body = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
-    head = f"POST {path} HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
-    return head.encode() + body
+    head = f"POST {path} HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: application/json\r\n"
+    return f"{head}content-length: {len(body)}\r\n\r\n".encode() + body
 
 
 class Run(NamedTuple):

@@ -6,6 +6,7 @@ of its protocol class, so `pyproject.toml` holds Uvicorn to one minor version.
 """
 
 import time
+from collections.abc import Coroutine
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
@@ -13,6 +14,15 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from app.api.gate import DIRECT, Gate, declared_length
 
 _PATHS = {path.encode(): path for path in DIRECT}
+
+
+def _advance(coroutine: Coroutine[Any, None, None]) -> None:
+    """Run a coroutine that awaits only futures. Unlike a task it starts at once, while the body is in the cache."""
+    try:
+        future = coroutine.send(None)
+    except StopIteration:
+        return
+    future.add_done_callback(lambda _: _advance(coroutine))
 
 
 class _Exchange:
@@ -61,7 +71,7 @@ class Lane(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if exchange := self._exchange:
             self._exchange = None
-            self._task = self.loop.create_task(self._answer(exchange))
+            _advance(self._answer(exchange))
         else:
             super().on_message_complete()
 

@@ -34,15 +34,13 @@ def listed(values: Array) -> Any:
     return values.tolist() if values.dtype == object else values
 
 
-def long_list(part: Callable[[slice], Any], length: int, width: int) -> Any:
-    """The list whose slices `part` gives, where each entry holds about `width` values."""
-    size = 1 + _VALUES_AT_ONCE // (width + 4)
+def long_list(part: Callable[[range], Any], length: int, width: int) -> Any:
+    """The list whose stretches `part` gives, where each entry holds about `width` values."""
+    size, whole = 1 + _VALUES_AT_ONCE // (width + 4), range(length)
     if length <= size:
-        return part(slice(None))
-    texts = (
-        orjson.dumps(part(slice(at, at + size)), option=orjson.OPT_SERIALIZE_NUMPY) for at in range(0, length, size)
-    )
-    return orjson.Fragment(b"".join([b"[", b",".join([text[1:-1] for text in texts]), b"]"]))
+        return part(whole)
+    texts = [Json(part(whole[at : at + size])).body[1:-1] for at in whole[::size]]
+    return orjson.Fragment(b"".join([b"[", b",".join(texts), b"]"]))
 
 
 class Result(BaseModel):

@@ -1,8 +1,5 @@
 """/query and /classify."""
 
-from collections.abc import Callable
-from typing import Any
-
 from fastapi import APIRouter
 
 from app.api.decoding import read, required
@@ -28,16 +25,10 @@ def _result_size(queries: int, each: int) -> int:
     return size
 
 
-async def _reply(size: int, content: Callable[[], Any]) -> Json:
-    return Json(content()) if size < _INLINE_RESULTS else await READS.run(lambda: Json(content()))
-
-
-def _results(hits: Hits) -> Any:
-    def part(queries: slice) -> list[dict[str, Any]]:
-        pairs = zip(listed(hits.ids[queries]), hits.distances[queries], strict=True)
-        return [{"ids": ids, "distances": distances} for ids, distances in pairs]
-
-    return long_list(part, *hits.ids.shape)
+def _query_reply(hits: Hits) -> Json:
+    ids, distances = listed(hits.ids), hits.distances
+    results = long_list(lambda span: [{"ids": ids[q], "distances": distances[q]} for q in span], *distances.shape)
+    return Json({"results": results, "exact": hits.exact})
 
 
 @router.post("/query", response_model=QueryReply, openapi_extra=takes(QueryRequest))
@@ -47,7 +38,7 @@ async def query(service: Shared, body: Body) -> Json:
     fitted, vectors = service.catalog.get(request.collection).fitted, required(found)
     size = _result_size(len(vectors), min(request.k, fitted.shard.count))
     hits = await service.batcher.search(fitted, Search(request.k, request.recall or fitted.settings.recall), vectors)
-    return await _reply(size, lambda: {"results": _results(hits), "exact": hits.exact})
+    return _query_reply(hits) if size < _INLINE_RESULTS else await READS.run(_query_reply, hits)
 
 
 @router.post("/classify", response_model=ClassifyReply, openapi_extra=takes(ClassifyRequest))
@@ -59,14 +50,16 @@ async def classify(service: Shared, body: Body) -> Json:
     size = _result_size(len(vectors), max(model.k, len(fitted.classes)))
     hits = await service.batcher.search(fitted, Search(model.k, fitted.settings.recall, labelled=True), vectors)
 
-    def content() -> dict[str, Any]:
+    def reply() -> Json:
         classes, labels, shares = predict(fitted, model, hits)
-        return {
-            "model": name,
-            "classes": classes.tolist(),
-            "labels": labels.tolist(),
-            "probabilities": long_list(shares.__getitem__, *shares.shape),
-            "calibrated": False,
-        }
+        return Json(
+            {
+                "model": name,
+                "classes": classes.tolist(),
+                "labels": labels.tolist(),
+                "probabilities": long_list(lambda span: shares[span.start : span.stop], *shares.shape),
+                "calibrated": False,
+            }
+        )
 
-    return await _reply(size, content)
+    return reply() if size < _INLINE_RESULTS else await READS.run(reply)

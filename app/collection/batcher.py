@@ -85,8 +85,7 @@ class Batcher:
             return
         requests, (fitted, search) = self._waiting.pop(key), key
         if sum(len(request.vectors) for request in requests) * fitted.shard.seconds(search) < _INLINE_SECONDS:
-            with POOL.alone():
-                _deliver(requests, _search_all(key, requests))
+            _deliver(requests, POOL.alone(lambda: _search_all(key, requests)))
         else:
             self._running[key] += 1
             READS.run(_search_all, key, requests).add_done_callback(partial(self._finish, key, requests))

@@ -2,9 +2,8 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -23,12 +22,11 @@ class Pool:
         self.threads = threads
         self._executor = ThreadPoolExecutor(threads, "search", setattr, (self._thread, "alone", True))
 
-    @contextmanager
-    def alone(self) -> Iterator[None]:
-        """Keep this thread's work on this thread."""
+    def alone(self, work: Callable[[], T]) -> T:
+        """Run `work` with none of it leaving this thread."""
         before, self._thread.alone = self._thread.alone, True
         try:
-            yield
+            return work()
         finally:
             self._thread.alone = before
 

@@ -7,7 +7,7 @@ has its true distance computed.
 import numpy as np
 
 from app.index import topk
-from app.index.arrays import Doubles, Floats, Ints, Mask, Neighbours
+from app.index.arrays import Doubles, Floats, Ints, Mask, Neighbours, grown
 from app.index.jit import kernel, step
 from app.index.metrics import INNER_PRODUCT, cost_of, distance
 from app.index.pool import POOL
@@ -104,6 +104,8 @@ def scan(metric: int, rows: Floats, queries: Floats, k: int, allowed: Mask, star
     count, width = len(rows) - start, max(rows.shape[1], 32)
 
     def over_rows(some: Floats) -> Neighbours:
+        some = grown(some, len(some))  # Aligned, each load is one cache line.
+
         def work(span: slice) -> Neighbours:
             found = Neighbours.blank(len(some), k)
             _scan(metric, rows, start + span.start, start + span.stop, allowed, some, *found)

@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
+from app.index.arrays import LINE
+
 _FEATURES = (codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES).split(
     ","
 )
@@ -55,15 +57,27 @@ def _arrays(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
     return [context.make_array(kind)(context, builder, value) for kind, value in zip(kinds, values, strict=True)]
 
 
+def _each_block(builder: Any, size: Value, stride: int, emit: Callable[[Value], None]) -> None:
+    """A loop over range(0, size, stride) with its first turn set apart, since that is often the only one."""
+    emit(I64(0))
+    with cgutils.for_range_slice(builder, I64(stride), size, I64(stride)) as (at, _):
+        emit(at)
+
+
 @_instruction
-def prefetch(_: Any, array: Any, index: Any) -> Definition:
-    """Ask for the cache line that holds array[index]."""
+def fetch(_: Any, array: Any) -> Definition:
+    """Start loading an array into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        (view,) = _arrays(context, builder, [array], args[:1])
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), _block(builder, view, args[1], I8), I32(0), I32(3), I32(1))
+        (view,) = _arrays(context, builder, [array], args)
+        start = builder.bitcast(view.data, I8.as_pointer())
 
-    return types.void(array, types.int64), emit
+        def line(at: Value) -> None:
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(start, [at]), I32(0), I32(3), I32(1))
+
+        _each_block(builder, builder.mul(view.nitems, I64(array.dtype.bitwidth // 8)), LINE, line)
+
+    return types.void(array), emit
 
 
 @_instruction
@@ -102,7 +116,8 @@ def _code_dot(bits: int, record: Any, probe: Any) -> Definition:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Value:
         codes, query = _arrays(context, builder, signature.args, args)
         totals = [cgutils.alloca_once_value(builder, sums(None)) for _ in range(8 // bits)]
-        with cgutils.for_range_slice(builder, I64(0), codes.nitems, I64(_REGISTER)) as (at, _):
+
+        def accumulate(at: Value) -> None:
             code = builder.load(_block(builder, codes, at, octets), align=1)
             planes = [(code, at)]
             if bits == 4:
@@ -111,6 +126,8 @@ def _code_dot(bits: int, record: Any, probe: Any) -> Definition:
             for total, (plane, start) in zip(totals, planes, strict=True):
                 weights = builder.load(_block(builder, query, start, octets), align=1)
                 builder.store(products(builder, builder.load(total), plane, weights), total)
+
+        _each_block(builder, codes.nitems, _REGISTER, accumulate)
         total = builder.add(*map(builder.load, totals)) if bits == 4 else builder.load(totals[0])
         return _call(builder, f"llvm.vector.reduce.add.v{sums.count}i32", I32, total)
 

@@ -7,7 +7,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from app.errors import InvalidInput
-from app.index.arrays import Array, Doubles, Floats, aligned
+from app.index.arrays import Array, Doubles, Floats
 from app.index.jit import kernel
 from app.index.metrics import COSINE, EUCLIDEAN
 from app.index.pool import POOL
@@ -96,7 +96,7 @@ class Space:
 
     def place(self, vectors: Array) -> Floats:
         """The rows for float32 or float64 vectors of this dimension."""
-        rows, sent = aligned(vectors.shape, np.float32), vectors.view()
+        rows, sent = np.empty(vectors.shape, np.float32), vectors.view()
         sent.flags.writeable = False  # Some inputs are read-only, and Numba would compile once for each sort.
         settings = self.centre, self.factor, self.metric == COSINE
         if all(POOL.spread(lambda span: _place(sent[span], *settings, rows[span]), len(rows), 1 + 2**20 // self.dim)):

@@ -84,9 +84,8 @@ def _timed(search: Callable[[Floats], Neighbours], queries: Floats) -> tuple[Dou
     """The distances found, and the processor time for a query."""
 
     def work(span: slice) -> tuple[Doubles, float]:
-        with POOL.alone():
-            start = time.thread_time()
-            return search(queries[span]).distances, time.thread_time() - start
+        start = time.thread_time()
+        return POOL.alone(lambda: search(queries[span])).distances, time.thread_time() - start
 
     distances, seconds = zip(*POOL.spread(work, len(queries), 64), strict=True)
     return np.concatenate(distances), sum(seconds) / len(queries)

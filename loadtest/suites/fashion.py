@@ -32,7 +32,7 @@ def run(_: list[str], out: Path) -> list[str]:
     steps = {
         "load and fit": f"measured recall {index['measured_recall']:.4f}; chose {model['parameters']}",
         "query": f"recall {data.recall(ids_in([found])):.4f}, {'exact' if found['exact'] else 'on the graph'}",
-        "classify": f"accuracy {np.mean(predicted == expected):.4f}; validation gave {model['validation']['score']:.4f}",
+        "classify": f"accuracy {np.mean(predicted == expected):.4f}; validation {model['validation']['score']:.4f}",
     }
     return [
         machine(),

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.index.arrays import LINE, Array, Floats, aligned, grown
+from app.index.arrays import LINE, Array, Floats, aligned
 from app.index.graph.codes import TRAILER, Codes, encode, estimate_all, project, record_size
 from app.index.pool import POOL
 from app.index.scan import scan
 
 _SAMPLE = 8192
 _MOST_COMPONENTS = 1024
-_PRODUCTS_PER_LINE = 60_000
+_PRODUCTS_PER_LINE = 150_000
 """Projecting a query by this many multiplications costs as much as one more cache line in every record."""
 _QUERIES, _CANDIDATES = 128, 64
 _AGREEMENT = 0.985
@@ -24,8 +24,8 @@ class Coder:
     metric: int
     bits: int
     centre: Floats
-    basis: Floats
-    """Orthonormal rows to project on, or none."""
+    basis: Array
+    """Orthonormal directions to project on, as 8-bit records; or none."""
 
     @property
     def features(self) -> int:
@@ -39,7 +39,7 @@ class Coder:
         records = aligned((len(positions), size), np.uint8)
 
         def work(span: slice) -> None:
-            encode(self.bits, *project(self.metric, rows[positions[span]], self.centre, self.basis), records[span])
+            encode(self.bits, *project(self.metric, rows[positions[span]], self.centre, self.basis)[1:], records[span])
 
         if size:
             POOL.spread(work, len(positions), 512)
@@ -76,7 +76,9 @@ def _candidates(metric: int, sample: Floats) -> Iterator[Coder]:
         if cost < 4 * dim / LINE:
             # A random rotation spreads the variance evenly, so that one scale suits all of a row's codes.
             rotation = np.linalg.qr(rng.normal(size=(kept, kept)))[0].astype(np.float32)
-            yield Coder(metric, -bits, centre, grown(rotation @ components[:kept], kept))
+            basis = aligned((kept, record_size(dim, 8)), np.uint8)
+            encode(8, rotation @ components[:kept], np.zeros(kept, np.float32), basis)
+            yield Coder(metric, -bits, centre, basis)
 
 
 def choose_coder(metric: int, rows: Floats, distinct: Array) -> Coder:
@@ -89,9 +91,9 @@ def choose_coder(metric: int, rows: Floats, distinct: Array) -> Coder:
         nearest = scan(metric, rows, queries, _CANDIDATES, others).positions.ravel().astype(np.int32)
         for coder in _candidates(metric, sample):
             codes = coder.codes(coder.records(rows, nearest), nearest, rows)
-            costs = estimate_all(codes, queries, *project(metric, queries, coder.centre, coder.basis))
+            costs = estimate_all(codes, project(metric, queries, coder.centre, coder.basis), _CANDIDATES, _CANDIDATES)
             # Ties, as when the codes cannot tell the rows apart, must count against them.
             first_twenty = np.argsort(-costs, axis=1, kind="stable")[:, -20:]
             if np.sum(first_twenty < 10) >= _AGREEMENT * 10 * _QUERIES:
                 return coder
-    return Coder(metric, 32, np.zeros(rows.shape[1], np.float32), np.empty((0, rows.shape[1]), np.float32))
+    return Coder(metric, 32, np.zeros(rows.shape[1], np.float32), np.empty((0, 0), np.uint8))

@@ -13,15 +13,15 @@ import numpy as np
 from app.index.arrays import LINE, Array, Floats
 from app.index.jit import kernel, step
 from app.index.metrics import INNER_PRODUCT
-from app.index.simd import byte_dot, dots, float_at, nibble_dot, prefetch, squared_gaps
+from app.index.simd import byte_dot, dots, fetch, float_at, nibble_dot, squared_gaps
 
 TRAILER = 8
 """Bytes of scale and bias that end a record."""
 
 Node: TypeAlias = int | np.uint32
 """Unsigned in the hottest loops, where it spares Numba's check for a negative index."""
-Query: TypeAlias = tuple[Floats, Floats, np.float32]
-"""A vector, with the projection and bias that `project` gave it."""
+Queries: TypeAlias = tuple[Floats, Floats, Floats]
+"""Vectors, with the projections and biases that `project` gave them."""
 
 
 class Codes(NamedTuple):
@@ -68,33 +68,6 @@ def _peak(vector: Floats) -> np.float32:
 
 
 @kernel
-def project(metric: int, vectors: Floats, centre: Floats, basis: Floats) -> tuple[Floats, Floats]:
-    """The vectors centred and, unless `basis` is empty, projected on its rows (an even number); and their biases."""
-    centred, biases = np.empty_like(vectors), np.empty(len(vectors), np.float32)
-    for i in range(len(vectors)):
-        vector, out = vectors[i], centred[i]
-        for j in range(len(centre)):
-            out[j] = vector[j] - centre[j]
-        biases[i] = -dots((out,), (centre,))[0] if metric == INNER_PRODUCT else dots((out,), (out,))[0] / 2
-    if len(basis) == 0:
-        return centred, biases
-    projected = np.empty((len(vectors), len(basis)), np.float32)
-    _multiply(centred, basis, projected)
-    return projected, biases
-
-
-@step
-def _multiply(vectors: Floats, basis: Floats, out: Floats) -> None:
-    last = len(vectors) - 1
-    for i in range(0, len(vectors), 4):
-        four = vectors[i], vectors[min(i + 1, last)], vectors[min(i + 2, last)], vectors[min(i + 3, last)]
-        for j in range(0, len(basis), 2):
-            sums = dots(four, (basis[j], basis[j + 1]))
-            for v in range(4):
-                out[min(i + v, last), j], out[min(i + v, last), j + 1] = sums[2 * v], sums[2 * v + 1]
-
-
-@kernel
 def encode(bits: int, projected: Floats, biases: Floats, records: Array) -> None:
     """Fill one record for each projected row. In 4 bits, the features past the first plane take the high nibbles."""
     plane, middle = records.shape[1] - TRAILER, _middle(bits)
@@ -117,9 +90,9 @@ def encode(bits: int, projected: Floats, biases: Floats, records: Array) -> None
 
 
 @step
-def query_probe(codes: Codes, query: Query, weights: Array) -> Probe:
+def query_probe(codes: Codes, queries: Queries, q: int, weights: Array) -> Probe:
     """A probe for a query, written into `weights`, which starts as zeros and is twice as long as a record."""
-    vector, projected, bias = query
+    vector, projected, bias = queries[0][q], queries[1][q], queries[2][q]
     scale, total = _peak(projected) / np.float32(127), 0
     if codes.bits == 32:
         return Probe(weights, scale, np.float32(0), np.float32(0), vector)
@@ -169,13 +142,6 @@ def estimate(codes: Codes, probe: Probe, node: Node) -> np.float32:
 
 
 @step
-def fetch(values: Array) -> None:
-    """Start loading an array into the cache."""
-    for i in range(0, len(values), LINE // values.itemsize):
-        prefetch(values, i)
-
-
-@step
 def fetch_node(codes: Codes, node: Node) -> None:
     if codes.bits == 32:
         fetch(codes.rows[codes.positions[node]])
@@ -184,17 +150,34 @@ def fetch_node(codes: Codes, node: Node) -> None:
 
 
 @kernel
-def estimate_all(codes: Codes, queries: Floats, projected: Floats, biases: Floats) -> Floats:
-    """Each query's estimated costs to its own equal share of the nodes."""
-    costs = np.empty((len(queries), len(codes.positions) // len(queries)), np.float32)
-    weights = np.zeros(2 * codes.records.shape[1], np.int8)
-    for q in range(len(queries)):
-        _estimate_range(codes, (queries[q], projected[q], biases[q]), weights, q * costs.shape[1], costs[q])
+def estimate_all(codes: Codes, queries: Queries, count: int, stride: int) -> Floats:
+    """The estimated costs from each query q to the `count` nodes that start at q × stride."""
+    costs = np.empty((len(queries[0]), count), np.float32)
+    _estimate_into(codes, queries, stride, np.zeros(2 * codes.records.shape[1], np.int8), costs)
     return costs
 
 
 @step
-def _estimate_range(codes: Codes, query: Query, weights: Array, first: int, costs: Floats) -> None:
-    probe = query_probe(codes, query, weights)
-    for i in range(len(costs)):
-        costs[i] = estimate(codes, probe, first + i)
+def _estimate_into(codes: Codes, queries: Queries, stride: int, weights: Array, costs: Floats) -> None:
+    for q in range(len(costs)):
+        probe = query_probe(codes, queries, q, weights)
+        for i in range(costs.shape[1]):
+            costs[q, i] = estimate(codes, probe, np.uint32(q * stride + i))
+
+
+@kernel
+def project(metric: int, vectors: Floats, centre: Floats, basis: Array) -> Queries:
+    """Centre the vectors and, unless `basis` is empty, project them.
+
+    The basis is itself a list of 8-bit records with no bias, so a coordinate is the cost to one of them.
+    """
+    centred, biases = np.empty_like(vectors), np.empty(len(vectors), np.float32)
+    for i in range(len(vectors)):
+        vector, out = vectors[i], centred[i]
+        for j in range(len(centre)):
+            out[j] = vector[j] - centre[j]
+        biases[i] = -dots((out,), (centre,))[0] if metric == INNER_PRODUCT else dots((out,), (out,))[0] / 2
+    if len(basis) == 0:
+        return vectors, centred, biases
+    axes = Codes(metric, 8, len(centre), basis, np.empty(0, np.int32), vectors)
+    return vectors, estimate_all(axes, (centred, centred, np.zeros_like(biases)), len(basis), 0), biases

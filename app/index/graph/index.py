@@ -54,7 +54,8 @@ class Graph:
         return type(self)(self.coder, records, positions, linked(codes, self.links._replace(next_copy=next_copy)))
 
     def search(self, rows: Floats, queries: Floats, k: int, allowed: Mask, effort: int) -> Neighbours:
-        graph = self.coder.codes(self.records, self.positions, rows), self.links, self.coder.centre, self.coder.basis
+        codes = self.coder.codes(self.records, self.positions, rows)
+        graph = tuple(codes), tuple(self.links), self.coder.centre, self.coder.basis
         positions, distances = found = Neighbours.blank(len(queries), k)
 
         def work(span: slice) -> None:

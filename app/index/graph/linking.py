@@ -7,12 +7,23 @@ links back. No two threads write one list, so there are no locks and the graph d
 import numpy as np
 
 from app.index.arrays import EVERY_ROW, Array, Ints, Mask, aligned
-from app.index.graph.codes import Codes, estimate, fetch, fetch_node, node_probe
-from app.index.graph.walk import DEGREE, LAST_KEY, Links, Scratch, cost_in, key_of, new_scratch, node_of, walk
+from app.index.graph.codes import Codes, estimate, fetch_node, node_probe
+from app.index.graph.walk import (
+    DEGREE,
+    LAST_KEY,
+    Links,
+    Scratch,
+    ScratchPair,
+    cost_in,
+    key_of,
+    new_scratch,
+    node_of,
+    walk_pair,
+)
 from app.index.jit import kernel, step
 from app.index.metrics import INNER_PRODUCT
 from app.index.pool import POOL
-from app.index.simd import insert_sorted
+from app.index.simd import fetch, insert_sorted
 
 _WIDTH = 128
 """The beam from which a new node picks its neighbours."""
@@ -39,18 +50,21 @@ def _prune(codes: Codes, node: int, candidates: Ints, slack: float, weights: Arr
 
 
 @step
-def _pick_for(codes: Codes, links: Links, allowed: Mask, node: int, scratch: Scratch) -> None:
-    size = walk(codes, links, allowed, node_probe(codes, node, scratch.weights), _WIDTH, scratch)
+def _pick_all(codes: Codes, links: Links, allowed: Mask, first: int, stop: int, pair: ScratchPair) -> None:
     # Inner-product costs have no zero, so they have no ratios either.
-    slack = 1.0 if codes.metric == INNER_PRODUCT else _SLACK
-    _prune(codes, node, scratch.beam[:size], slack, scratch.weights, links.table[links.levels[-1] + node])
+    slack, table = 1.0 if codes.metric == INNER_PRODUCT else _SLACK, links.table[links.levels[-1] :]
+    for node in range(first, stop, 2):
+        last = min(node + 1, stop - 1)
+        probes = node_probe(codes, node, pair[0].weights), node_probe(codes, last, pair[1].weights)
+        sizes = walk_pair(codes, links, allowed, probes, last > node, _WIDTH, pair)
+        for each in range(node, last + 1):
+            _prune(codes, each, pair[each - node].beam[: sizes[each - node]], slack, pair[0].weights, table[each])
 
 
 @kernel
 def _pick(codes: Codes, links: Links, allowed: Mask, first: int, stop: int) -> None:
-    scratch = new_scratch(codes, _WIDTH, _WIDTH)
-    for node in range(first, stop):
-        _pick_for(codes, links, allowed, node, scratch)
+    pair = new_scratch(codes, _WIDTH, _WIDTH), new_scratch(codes, _WIDTH, _WIDTH)
+    _pick_all(codes, links, allowed, first, stop, pair)
 
 
 @step

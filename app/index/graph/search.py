@@ -1,15 +1,17 @@
 """A query's whole path through the graph: project, walk on the codes, rerank on the true rows."""
 
+from typing import Any
+
 import numpy as np
 
 from app.index import topk
-from app.index.arrays import Doubles, Floats, Ints, Mask
+from app.index.arrays import Array, Doubles, Floats, Ints, Mask
 from app.index.copies import NO_COPY
-from app.index.graph.codes import Codes, Query, fetch, project, query_probe
-from app.index.graph.walk import Links, Scratch, cost_in, first_allowed, new_scratch, node_of, walk
+from app.index.graph.codes import Codes, Queries, project, query_probe
+from app.index.graph.walk import Links, ScratchPair, cost_in, first_allowed, new_scratch, node_of, walk_pair
 from app.index.jit import kernel, step
 from app.index.metrics import cost_of, distance
-from app.index.simd import prefetch
+from app.index.simd import fetch
 
 _HIDDEN_ROOM = 8
 """How many times longer than its width a beam may grow with hidden nodes."""
@@ -25,13 +27,13 @@ def _rerank(codes: Codes, links: Links, allowed: Mask, query: Floats, beam: Ints
     # A wider beam asks for higher recall, so it allows for rarer errors.
     deviations = np.log(len(beam)) * 0.7
     count, mean, spread = 0, 0.0, 0.0
-    for i in range(len(beam)):
-        prefetch(codes.positions, node_of(beam[i]))
+    for key in beam[: 2 * len(found[0]) + _AHEAD]:
+        fetch(codes.positions[node_of(key) :][:1])
     for i in range(-_AHEAD, len(beam)):
         if i + _AHEAD < len(beam):
             ahead = codes.positions[node_of(beam[i + _AHEAD])]
             fetch(codes.rows[ahead])
-            prefetch(links.next_copy, ahead)
+            fetch(links.next_copy[ahead:][:1])
         position = NO_COPY if i < 0 else first_allowed(links, allowed, codes.positions[node_of(beam[i])])
         if position == NO_COPY:
             continue
@@ -51,35 +53,42 @@ def _rerank(codes: Codes, links: Links, allowed: Mask, query: Floats, beam: Ints
 
 
 @step
-def _answer(
+def _answer_all(
     codes: Codes,
     links: Links,
     allowed: Mask,
-    query: Query,
+    queries: Queries,
     width: int,
-    scratch: Scratch,
+    pair: ScratchPair,
     found: tuple[Ints, Doubles],
 ) -> None:
-    size = walk(codes, links, allowed, query_probe(codes, query, scratch.weights), width, scratch)
-    topk.clear(found[0], found[1])
-    _rerank(codes, links, allowed, query[0], scratch.beam[:size], found)
-    topk.finish(found[0], found[1])
+    count = len(queries[0])
+    for q in range(0, count, 2):
+        last = min(q + 1, count - 1)
+        probes = query_probe(codes, queries, q, pair[0].weights), query_probe(codes, queries, last, pair[1].weights)
+        sizes = walk_pair(codes, links, allowed, probes, last > q, width, pair)
+        for i in range(q, last + 1):
+            topk.clear(found[0][i], found[1][i])
+            _rerank(codes, links, allowed, queries[0][i], pair[i - q].beam[: sizes[i - q]], (found[0][i], found[1][i]))
+            topk.finish(found[0][i], found[1][i])
 
 
 @kernel
 def search(
-    codes: Codes,
-    links: Links,
+    code_fields: tuple[Any, ...],
+    link_fields: tuple[Any, ...],
     centre: Floats,
-    basis: Floats,
+    basis: Array,
     allowed: Mask,
     queries: Floats,
     width: int,
     positions: Ints,
     distances: Doubles,
 ) -> None:
-    projected, biases = project(codes.metric, queries, centre, basis)
-    scratch = new_scratch(codes, width, width * _HIDDEN_ROOM if len(allowed) else width)
-    for q in range(len(queries)):
-        query = queries[q], projected[q], biases[q]
-        _answer(codes, links, allowed, query, width, scratch, (positions[q], distances[q]))
+    """Numba takes plain tuples from Python several microseconds faster than named ones."""
+    codes, links = Codes(*code_fields), Links(*link_fields)
+    capacity = width * _HIDDEN_ROOM if len(allowed) else width
+    pair = new_scratch(codes, width, capacity), new_scratch(codes, width, capacity)
+    _answer_all(
+        codes, links, allowed, project(codes.metric, queries, centre, basis), width, pair, (positions, distances)
+    )

@@ -6,15 +6,15 @@ crosses the data on the small levels first, as in HNSW, and ends on the whole gr
 The beam is a sorted array of keys: cost, node and two flags packed into one int64.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from app.index.arrays import Array, Ints, Mask
 from app.index.copies import NO_COPY
-from app.index.graph.codes import Codes, Probe, estimate, fetch, fetch_node
+from app.index.graph.codes import Codes, Probe, estimate, fetch_node
 from app.index.jit import kernel, step
-from app.index.simd import KEYS, count_below, insert_sorted
+from app.index.simd import KEYS, count_below, fetch, insert_sorted
 
 DEGREE = 32
 LAST_KEY = np.iinfo(np.int64).max
@@ -43,9 +43,24 @@ class Scratch(NamedTuple):
     weights: Array
 
 
+ScratchPair: TypeAlias = tuple[Scratch, Scratch]
+
+
+class Progress(NamedTuple):
+    level: int
+    cursor: int
+    """Every key before it has been expanded."""
+    size: int
+    shown: int
+    """Keys in the beam that are not hidden."""
+    turn: int
+    waiting: int
+    """queues[turn, :waiting] holds the nodes to score next."""
+
+
 @kernel
 def new_scratch(codes: Codes, width: int, capacity: int) -> Scratch:
-    slots = 1 << 14
+    slots = 1 << 13
     while slots < 128 * width and slots < len(codes.positions):
         slots *= 2
     return Scratch(
@@ -88,7 +103,7 @@ def _unseen(neighbours: Array, seen: Array, queue: Array) -> int:
     count = np.uint64(0)
     for i in range(DEGREE):
         node = np.uint32(neighbours[i])
-        slot, tag = np.uint64(node & (len(seen) - 1)), np.uint16(node >> 14)
+        slot, tag = np.uint64(node & (len(seen) - 1)), np.uint16(node >> 13)
         queue[count] = node
         count += np.uint64(seen[slot] != tag)
         seen[slot] = tag
@@ -121,43 +136,67 @@ def _trim(beam: Ints, size: int, shown: int, width: int) -> tuple[int, int]:
 
 
 @step
-def walk(codes: Codes, links: Links, allowed: Mask, probe: Probe, width: int, scratch: Scratch) -> int:
-    """Leave the `width` nearest allowed nodes in the beam, with the hidden ones among them, and return its length.
+def _begin(scratch: Scratch) -> Progress:
+    scratch.beam.fill(LAST_KEY)
+    scratch.seen.fill(0xFFFF)
+    scratch.queues[0, 0] = 0
+    return Progress(0, 0, 0, 0, 0, 1)
 
-    Returns 0 when hidden nodes crowd the allowed ones out of the beam.
-    """
-    beam, seen, keys = scratch.beam, scratch.seen, scratch.keys
-    waiting, coming = scratch.queues[0], scratch.queues[1]
-    beam.fill(LAST_KEY)
-    seen.fill(0xFFFF)
-    waiting[0], count, size, shown, bound = 0, 1, 0, 0, LAST_KEY
-    for level in range(len(links.levels)):
-        table = links.table[links.levels[level] :]
-        reach = len(beam) if level == len(links.levels) - 1 else 1 + width // 32
+
+@step
+def _hop(
+    codes: Codes, links: Links, allowed: Mask, probe: Probe, width: int, scratch: Scratch, at: Progress
+) -> Progress:
+    """Expand the best node, and score the neighbours of the one before, whose records have had time to arrive."""
+    level, cursor, size, shown, turn, waiting = at
+    beam, keys, table, coming = scratch.beam, scratch.keys, links.table[links.levels[level] :], 0
+    while cursor < size and beam[cursor] & _EXPANDED:
+        cursor += 1
+    if cursor < (size if level == len(links.levels) - 1 else min(size, 1 + width // 32)):
+        beam[cursor] |= _EXPANDED
+        coming = _unseen(table[node_of(beam[cursor])], scratch.seen, scratch.queues[1 - turn])
+    elif waiting == 0:
         for i in range(size):
             beam[i] &= ~_EXPANDED
-        cursor = 0
-        # A node's neighbours are scored one round after it is expanded, which gives their records time to arrive.
-        while True:
-            while cursor < size and beam[cursor] & _EXPANDED:
-                cursor += 1
-            fresh = 0
-            if cursor < min(size, reach):
-                beam[cursor] |= _EXPANDED
-                fresh = _unseen(table[node_of(beam[cursor])], seen, coming)
-            elif count == 0:
-                break
-            for i in range(_score(codes, probe, waiting[:count], coming[:fresh], bound, keys)):
-                key, node = keys[i], node_of(keys[i])
-                place = count_below(beam, size, key)
-                if key >= bound or beam[place] >> 2 == key >> 2:
-                    continue
-                hidden = len(allowed) > 0 and first_allowed(links, allowed, codes.positions[node]) == NO_COPY
-                insert_sorted(beam, size, key | _HIDDEN * hidden)
-                fetch(table[node])
-                size, shown = _trim(beam, size + 1, shown + (not hidden), width)
-                if shown == width or size == len(beam) - 2 * KEYS:
-                    bound = beam[size - 1]
-                cursor = min(cursor, place)
-            waiting, coming, count = coming, waiting, fresh
-    return 0 if shown < width and size == len(beam) - 2 * KEYS else size
+        return Progress(level + 1, 0, size, shown, turn, 0)
+    queues = scratch.queues[turn, :waiting], scratch.queues[1 - turn, :coming]
+    bound = beam[size - 1] if shown == width or _is_full(beam, size) else LAST_KEY
+    for i in range(_score(codes, probe, queues[0], queues[1], bound, keys)):
+        key, node = keys[i], node_of(keys[i])
+        place = count_below(beam, size, key)
+        if beam[place] >> 2 != key >> 2:
+            hidden = len(allowed) > 0 and first_allowed(links, allowed, codes.positions[node]) == NO_COPY
+            insert_sorted(beam, size, key | _HIDDEN * hidden)
+            fetch(table[node])
+            size, shown = _trim(beam, size + 1, shown + (not hidden), width)
+            cursor = min(cursor, place)
+    return Progress(level, cursor, size, shown, 1 - turn, coming)
+
+
+@step
+def _is_full(beam: Ints, size: int) -> bool:
+    return size == len(beam) - 2 * KEYS
+
+
+@step
+def _kept(beam: Ints, width: int, at: Progress) -> int:
+    return 0 if at.shown < width and _is_full(beam, at.size) else at.size
+
+
+@step
+def walk_pair(
+    codes: Codes, links: Links, allowed: Mask, probes: tuple[Probe, Probe], both: bool, width: int, pair: ScratchPair
+) -> tuple[int, int]:
+    """For one probe or both, fill a beam with the `width` nearest allowed nodes and the hidden ones among them.
+
+    Returns the beams' lengths: 0 where hidden nodes crowded the allowed ones out. The walks take turns, so that each
+    one's cache misses hide behind the other's arithmetic.
+    """
+    end, first = len(links.levels), _begin(pair[0])
+    second = _begin(pair[1]) if both else Progress(end, 0, 0, 0, 0, 0)
+    while first.level < end or second.level < end:
+        if first.level < end:
+            first = _hop(codes, links, allowed, probes[0], width, pair[0], first)
+        if second.level < end:
+            second = _hop(codes, links, allowed, probes[1], width, pair[1], second)
+    return _kept(pair[0].beam, width, first), _kept(pair[1].beam, width, second)
