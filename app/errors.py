@@ -33,5 +33,17 @@ class NoRoom(NearwiseError):
     """Memory or disk would run out."""
 
 
+class Cancelled(NearwiseError):
+    """The work was stopped before it changed anything."""
+
+
+class Unauthorized(NearwiseError):
+    """The request has no key, or a wrong one."""
+
+
+class Forbidden(NearwiseError):
+    """This key, or this origin, may not make the request."""
+
+
 class Unreadable(NearwiseError):
     """Stored data is damaged, or was written by a later version."""

@@ -4,10 +4,11 @@ from importlib.metadata import metadata
 
 from starlette.exceptions import HTTPException
 
-from app.api import collections, operations, search
-from app.api.failures import Failure, failure
+from app.api import aliases, backups, collections, operations, rows, search
+from app.api.failures import failure
 from app.api.gate import Gate
 from app.api.openapi import Api
+from app.api.replies import Failure
 from app.api.service import Service
 from app.config import Config
 from app.errors import NearwiseError
@@ -21,13 +22,14 @@ def create_app(config: Config) -> Gate:
         version=about["Version"],
         lifespan=service.running,
         redoc_url=None,
+        redirect_slashes=False,
         responses={"default": {"model": Failure, "description": "A refusal or a failure."}},
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.service = service
     for kind in (NearwiseError, HTTPException, Exception):
         api.add_exception_handler(kind, lambda _, error: failure(error))
-    for module in (collections, search, operations):
+    for module in (collections, search, rows, aliases, backups, operations):
         api.include_router(module.router)
     return Gate(service, api)
 

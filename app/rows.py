@@ -5,10 +5,13 @@ from dataclasses import dataclass, fields
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 Id: TypeAlias = int | str
 Label: TypeAlias = bool | int | str
+
+NO_METADATA = b"{}"
 
 
 def objects(values: Sequence[Any]) -> NDArray[Any]:
@@ -22,12 +25,21 @@ class Rows:
 
     numbers: NDArray[np.int64]
     """Each row's place in its collection's write sequence. An upsert gives an id a new number."""
+    origins: NDArray[np.int64]
+    """The number under which the id was first written. Pages follow this order, so an update does not move a row."""
     ids: NDArray[Any]
     """int64, or strings as objects."""
     vectors: NDArray[Any]
     """float32 or float64, exactly as sent."""
     labels: NDArray[Any]
     """Objects; None where a row has no label."""
+    metadata: NDArray[Any]
+    """Objects: each row's JSON, as bytes."""
+
+    @classmethod
+    def empty(cls, dim: int, text_ids: bool | None) -> Self:
+        numbers, ids = np.empty(0, np.int64), np.empty(0, object if text_ids else np.int64)
+        return cls(numbers, numbers, ids, np.empty((0, dim), np.float32), objects([]), objects([]))
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -37,4 +49,10 @@ class Rows:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
         return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
+
+
+def parse_metadata(texts: NDArray[Any]) -> list[dict[str, Any]]:
+    return list(orjson.loads(b"[%b]" % b",".join(texts.tolist())))

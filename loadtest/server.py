@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import httpx
 import numpy as np
+import psutil
 
 NEARWISE = str(Path(sys.executable).with_name("nearwise"))
 
@@ -20,6 +21,10 @@ def packed(vectors: np.ndarray) -> dict[str, Any]:
     """Vectors in the base64 form."""
     raw = base64.b64encode(np.ascontiguousarray(vectors)).decode()
     return {"base64": raw, "dim": vectors.shape[1], "dtype": vectors.dtype.name}
+
+
+def disk_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def free_port() -> int:
@@ -68,6 +73,17 @@ class Server:
         if isinstance(body.get("vectors"), np.ndarray):
             body["vectors"] = packed(body["vectors"])
         return self.call("POST", path, body)
+
+    def settle(self, name: str = "default") -> Any:
+        """The collection's description, once its background work is done."""
+        deadline = time.monotonic() + 600
+        while not (description := self.get(f"/collections/{name}"))["settled"]:
+            assert time.monotonic() < deadline, description
+            time.sleep(0.03)
+        return description
+
+    def resident_bytes(self) -> int:
+        return psutil.Process(self.process.pid).memory_info().rss
 
     def kill(self) -> None:
         self.process.kill()

@@ -4,6 +4,7 @@ import pytest
 import threadpoolctl
 from hypothesis import settings
 
+from app.index.searcher import KINDS
 from loadtest.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -18,6 +19,11 @@ def server(tmp_path_factory):
     """One Uvicorn process, shared by the tests that do not stop it."""
     with Server.nearwise(tmp_path_factory.mktemp("data"), "--threads", "2") as running:
         yield running
+
+
+@pytest.fixture(params=KINDS)
+def kind(request):
+    return request.param
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Right answers from SciPy in float64, and data to ask about."""
 
+import operator
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -44,3 +46,53 @@ def refusal(reply, status, code):
     """The message of a reply that must be this error."""
     assert (reply.status_code, reply.json()["error"]["code"]) == (status, code), reply.text
     return reply.json()["error"]["message"]
+
+
+def _values(value, names):
+    """What a dotted path reaches, as MongoDB walks it."""
+    if not names:
+        return [value, *value] if isinstance(value, list) else [value]
+    holders = value if isinstance(value, list) else [value]
+    return [
+        found
+        for each in holders
+        if isinstance(each, dict) and names[0] in each
+        for found in _values(each[names[0]], names[1:])
+    ]
+
+
+def _alike(a, b):
+    return type(a) is type(b) or {type(a), type(b)} == {int, float}
+
+
+def _passes(values, name, wanted):
+    match name:
+        case "$eq":
+            return any(_alike(value, wanted) and value == wanted for value in values) or (wanted is None and not values)
+        case "$in":
+            return any(_passes(values, "$eq", each) for each in wanted)
+        case "$ne" | "$nin":
+            return not _passes(values, {"$ne": "$eq", "$nin": "$in"}[name], wanted)
+        case "$not":
+            return not all(_passes(values, *pair) for pair in wanted.items())
+        case "$exists":
+            return bool(values) == wanted
+        case "$contains":
+            return any(isinstance(value, str) and wanted in value for value in values)
+    compare = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}[name]
+    return any(_alike(value, wanted) and compare(value, wanted) for value in values)
+
+
+def matches(spec, row):
+    """Whether a row, as /rows/get gives it, passes a filter; one row at a time, in plain Python."""
+    document = row["metadata"] | {"$id": row["id"]} | ({} if row["label"] is None else {"$label": row["label"]})
+
+    def clause(name, value):
+        if name in ("$and", "$or"):
+            return (all if name == "$and" else any)(matches(each, row) for each in value)
+        if name == "$not":
+            return not matches(value, row)
+        conditions = value if isinstance(value, dict) else {"$eq": value}
+        return all(_passes(_values(document, name.split(".")), *pair) for pair in conditions.items())
+
+    return all(clause(*pair) for pair in spec.items())

@@ -14,8 +14,9 @@ from app.api.schemas import Base64Vectors, WithVectors
 from app.collection.threads import READS
 from app.errors import InvalidInput
 from app.index.arrays import Array
+from app.strict import Strict
 
-S = TypeVar("S", bound=WithVectors)
+S = TypeVar("S", bound=Strict)
 
 _INLINE_BYTES = 2**17
 _REMEMBERED_BYTES = 512
@@ -37,7 +38,7 @@ def decode(body: bytes, schema: type[S]) -> tuple[S, Array | None]:
     span = locate_vectors(body)
     rest = body[: span.start + 1] + body[span.stop - 1 :] if span.stop else body
     request = (_remembered if len(rest) < _REMEMBERED_BYTES else _validate)(schema, rest)
-    if not span.stop:
+    if not span.stop or not isinstance(request, WithVectors):
         return request, None
     if request.vectors is None:
         return request, vectors.from_list(body, span)

@@ -1,9 +1,10 @@
-"""What every request passes through: the size limit, the wait for readiness, failures and metrics."""
+"""What every request passes through: access, limits, the wait for readiness, failures and metrics."""
 
+import re
 import time
 from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import TypeAlias
+from typing import Any
 
 from fastapi import FastAPI
 from prometheus_client import Histogram
@@ -15,11 +16,11 @@ from app.api.replies import Json
 from app.api.service import Service
 from app.errors import InvalidInput, TooLarge
 
-Headers: TypeAlias = list[tuple[bytes, bytes]]
-
 DIRECT: dict[str, Callable[[Service, bytes], Awaitable[Json]]] = {"/query": search.query, "/classify": search.classify}
 """POST routes that are called without FastAPI's routing and injection, which cost more than a search."""
-_WHILE_STARTING = {"/health", "/ready", "/metrics", "/docs", "/openapi.json"}
+PUBLIC = {"/health", "/ready", "/docs", "/openapi.json"}
+"""Routes that hold no data. They need no key, and answer while the server is starting or overloaded."""
+_STREAMED = re.compile(r"/collections/[^/]+/restore")
 
 _SECONDS = Histogram(
     "nearwise_request_seconds",
@@ -34,45 +35,77 @@ def _timer(route: str, status: int) -> Histogram:
     return _SECONDS.labels(route, status)
 
 
-def declared_length(headers: Headers) -> int:
-    return int(dict(headers).get(b"content-length", 0))
-
-
-async def _read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
-    declared, parts, size = declared_length(scope["headers"]), [], 0
-    while max(declared, size) <= limit:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise InvalidInput("incomplete_body", "the connection closed before the whole body came")
-        parts.append(message.get("body", b""))
-        size += len(parts[-1])
-        if size <= limit and not message.get("more_body"):
-            return b"".join(parts)
-    raise TooLarge("body_too_large", f"the body is over {limit:,} bytes; send the rows in chunks, or raise --max-body")
+def _too_large(limit: int) -> TooLarge:
+    return TooLarge("body_too_large", f"the body is over {limit:,} bytes; send the rows in chunks, or raise --max-body")
 
 
 class Gate:
     def __init__(self, service: Service, api: FastAPI) -> None:
         self.service, self.api = service, api
 
+    def admit(self, method: str, path: str, headers: dict[bytes, bytes], server: Any) -> int:
+        """Let a request in on its headers alone, and return its declared size, to be handed to `load.leave`."""
+        service = self.service
+        service.access.check(method, path, headers, server)
+        size = 0 if path not in DIRECT and _STREAMED.fullmatch(path) else int(headers.get(b"content-length", 0))
+        if size > service.config.max_body:
+            raise _too_large(service.config.max_body)
+        service.load.enter(size)
+        return size
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.api(scope, receive, send)
-        started, path = time.perf_counter(), scope["path"]
+        started, status = time.perf_counter(), 0
+
+        async def noting_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
         try:
-            if not self.service.ready and path not in _WHILE_STARTING:
-                await self.service.until_ready()
-            scope["body"] = await _read_body(scope, receive, self.service.config.max_body)
-            if scope["query_string"] and path not in _WHILE_STARTING:
-                raise InvalidInput("unknown_field", "no route takes a query string; put the fields in the JSON body")
+            await (self.api if scope["path"] in PUBLIC else self._guarded)(scope, receive, noting_status)
         except Exception as error:
-            await (reply := failure(error))(scope, receive, send)
-            status = reply.status_code
-        else:
-            if scope["method"] == "POST" and path in DIRECT:
-                return await (await self.answer_directly(path, scope.pop("body"), started))(scope, receive, send)
-            status = await self._route(scope, receive, send)
-        return _timer(getattr(scope.get("route"), "path", "other"), status).observe(time.perf_counter() - started)
+            # Starlette raises again what its last-resort handler has answered.
+            if not status:
+                await failure(error)(scope, receive, noting_status)
+        route = scope["path"] if scope["path"] in DIRECT else getattr(scope.get("route"), "path", "other")
+        return _timer(route, status).observe(time.perf_counter() - started)
+
+    async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
+        method, path = scope["method"], scope["path"]
+        size = self.admit(method, path, dict(scope["headers"]), scope.get("server"))
+        try:
+            if not self.service.ready and path != "/metrics":
+                await self.service.until_ready()
+            if not _STREAMED.fullmatch(path):
+                if scope["query_string"]:
+                    raise InvalidInput("unknown_field", "this route takes no query string; put fields in the JSON body")
+                scope["body"] = await self._read_body(receive, size)
+            direct = DIRECT.get(path) if method == "POST" else None
+            await (await direct(self.service, scope.pop("body")) if direct else self.api)(scope, receive, send)
+        finally:
+            scope.pop("body", None)
+            self.service.load.leave(size)
+
+    async def _read_body(self, receive: Receive, declared: int) -> bytes:
+        parts, size, held, load = [], 0, 0, self.service.load
+        try:
+            while (message := await receive())["type"] != "http.disconnect":
+                parts.append(message.get("body", b""))
+                if (size := size + len(parts[-1])) > self.service.config.max_body:
+                    raise _too_large(self.service.config.max_body)
+                if not message.get("more_body"):
+                    return b"".join(parts)
+                if size > declared + held:
+                    # A body in chunks declares no size, so it is admitted as it grows.
+                    load.leave(held, requests=0)
+                    held = 0
+                    load.enter(2 * size, requests=0)
+                    held = 2 * size
+        finally:
+            load.leave(held, requests=0)
+        raise InvalidInput("incomplete_body", "the connection closed before the whole body came")
 
     async def answer_directly(self, path: str, body: bytes, started: float) -> Json:
         try:
@@ -81,19 +114,3 @@ class Gate:
             reply = failure(error)
         _timer(path, reply.status_code).observe(time.perf_counter() - started)
         return reply
-
-    async def _route(self, scope: Scope, receive: Receive, send: Send) -> int:
-        status = 500
-
-        async def noting_status(message: Message) -> None:
-            nonlocal status
-            status = message.get("status", status)
-            await send(message)
-
-        try:
-            await self.api(scope, receive, noting_status)
-        except Exception:
-            # Starlette raises again what its last-resort handler has answered, and `failure` has logged.
-            if status < 500:
-                raise
-        return status

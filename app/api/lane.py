@@ -11,7 +11,8 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from app.api.gate import DIRECT, Gate, declared_length
+from app.api.gate import DIRECT, Gate
+from app.errors import NearwiseError
 
 _PATHS = {path.encode(): path for path in DIRECT}
 
@@ -31,8 +32,8 @@ class _Exchange:
     response_started = response_complete = disconnected = False
     keep_alive = True
 
-    def __init__(self, path: str) -> None:
-        self.path, self.started = path, time.perf_counter()
+    def __init__(self, gate: Gate, path: str, size: int) -> None:
+        self.gate, self.path, self.size, self.started = gate, path, size, time.perf_counter()
         self.parts: list[bytes] = []
 
     @property
@@ -56,11 +57,19 @@ class Lane(HttpToolsProtocol):
             and (parser.get_method(), parser.get_http_version(), parser.should_keep_alive()) == (b"POST", "1.1", True)
             and not (self.expect_100_continue or self.flow.write_paused or parser.should_upgrade())
             and gate.service.ready
-            and 0 < declared_length(self.headers) <= gate.service.config.max_body
+            and b"content-length" in (headers := dict(self.headers))
         ):
-            self.cycle = self._exchange = _Exchange(path)
-        else:
-            super().on_headers_complete()
+            try:
+                self.cycle = self._exchange = _Exchange(gate, path, gate.admit("POST", path, headers, self.server))
+                return
+            except NearwiseError:
+                pass  # The gate refuses it again on Uvicorn's path, which can answer before the body has come.
+        super().on_headers_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if exchange := self._exchange:
+            exchange.gate.service.load.leave(exchange.size)
+        super().connection_lost(exc)
 
     def on_body(self, body: bytes) -> None:
         if self._exchange:
@@ -76,9 +85,9 @@ class Lane(HttpToolsProtocol):
             super().on_message_complete()
 
     async def _answer(self, exchange: _Exchange) -> None:
-        gate: Gate = self.config.app  # type: ignore[assignment]
         body, exchange.parts = b"".join(exchange.parts), []
-        reply = await gate.answer_directly(exchange.path, body, exchange.started)
+        reply = await exchange.gate.answer_directly(exchange.path, body, exchange.started)
+        exchange.gate.service.load.leave(exchange.size)
         exchange.response_started = exchange.response_complete = True
         if exchange.disconnected:
             return

@@ -22,4 +22,6 @@ class Api(FastAPI):
         document = super().openapi()
         _, bodies = models_json_schema([(schema, "validation") for schema in _schemas], ref_template=_REFERENCE)
         document["components"]["schemas"] |= bodies["$defs"]
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"key": []}, {}]
         return document

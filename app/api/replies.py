@@ -1,13 +1,13 @@
 """The bodies of replies, and how they are written."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import orjson
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from app.collection.fitted import Fitted
+from app.collection.collection import Collection
 from app.index.arrays import Array
 from app.index.metrics import MetricName
 from app.index.space import ScaleName
@@ -46,11 +46,14 @@ def long_list(part: Callable[[range], Any], length: int, width: int) -> Any:
 class Result(BaseModel):
     ids: list[Id]
     distances: list[float]
+    labels: list[Label | None] = []
+    metadata: list[dict[str, Any]] = []
+    vectors: list[list[float]] = []
 
 
 class QueryReply(BaseModel):
     results: list[Result] = Field(description="One for each query, nearest first.")
-    exact: bool = Field(description="Whether these are certain to be the true nearest.")
+    exact: bool = Field(description="Whether every row was considered, and not only those an index found.")
 
 
 class ClassifyReply(BaseModel):
@@ -69,7 +72,9 @@ class IndexDescription(BaseModel):
     kind: str
     reason: str
     recall: float
-    measured_recall: float = Field(description="At k = 10, on rows that were held out of the index; 1 for a scan.")
+    measured_recall: float = Field(
+        description="On a sample of real queries; before there are enough, on held-out rows."
+    )
 
 
 class ModelDescription(BaseModel):
@@ -82,6 +87,7 @@ class Description(BaseModel):
     name: str
     count: int
     indexed_count: int
+    settled: bool = Field(description="Whether indexing and compaction have caught up with the writes.")
     dim: int
     metric: MetricName
     scale: ScaleName
@@ -90,13 +96,15 @@ class Description(BaseModel):
     models: dict[str, ModelDescription]
 
     @classmethod
-    def of(cls, fitted: Fitted) -> Self:
+    def of(cls, collection: Collection) -> Self:
+        settled, fitted = collection.settled, collection.fitted
         settings = fitted.settings
         status = fitted.shard.status(settings.recall)
         return cls(
             name=fitted.name,
             count=status.rows,
             indexed_count=status.indexed_rows,
+            settled=settled,
             dim=fitted.space.dim,
             metric=settings.metric,
             scale=settings.scale,
@@ -129,3 +137,52 @@ class Dropped(BaseModel):
 
 class State(BaseModel):
     status: str
+
+
+class Row(BaseModel):
+    id: Id
+    vector: list[float] = []
+    label: Label | None = None
+    metadata: dict[str, Any] = {}
+
+
+class Page(BaseModel):
+    rows: list[Row]
+    cursor: str | None = Field(description="Send it back for the next page; null on the last.")
+
+
+class Updated(BaseModel):
+    updated: int
+
+
+class Deleted(BaseModel):
+    deleted: int
+
+
+class Alias(BaseModel):
+    alias: str
+    collection: str
+
+
+class Aliases(BaseModel):
+    aliases: dict[str, str]
+
+
+class Error(BaseModel):
+    code: str
+    message: str
+
+
+class Failure(BaseModel):
+    error: Error
+
+
+class Started(BaseModel):
+    job: str
+
+
+class JobState(Started):
+    state: Literal["running", "done", "failed", "cancelled"]
+    progress: float
+    result: Description | None = None
+    error: Error | None = None

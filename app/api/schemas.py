@@ -1,17 +1,52 @@
 """The bodies of requests. Their examples, sent in the order of the OpenAPI file, all succeed."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+import re
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import ConfigDict, Field, model_validator
 
 from app.api.vectors import MAX_DIM
-from app.collection.intake import Sent
+from app.collection.editing import Edit, Target
+from app.collection.intake import Sent, to_json
 from app.collection.settings import Changes, Recall
+from app.errors import InvalidInput
 from app.index.arrays import Array
-from app.strict import Name, Strict
+from app.shard.filters import parse
+from app.shard.messages import Search, Shaping
+from app.shard.shaping import PLAIN
+from app.strict import NAME_PATTERN, Name, Strict
 
 Integer: TypeAlias = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)]
 Text: TypeAlias = Annotated[str, Field(max_length=1024)]
+Ids: TypeAlias = Annotated[list[Integer | Text], Field(fail_fast=True)]
+Include: TypeAlias = Annotated[list[Literal["label", "metadata", "vector"]], Field(max_length=10)]
+
+MAX_K = 100_000
+_MAX_DIVERSE_K = 1000
+
+
+def _example(**body: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
+def checked_name(name: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        rule = "up to 128 letters, digits, '_', '.' or '-', and starts with neither of the last two"
+        raise InvalidInput("invalid_value", f"{name[:200]!r} cannot be a name, which has {rule}")
+    return name
+
+
+class Filtered(Strict):
+    filter: dict[str, Any] | None = Field(None, description="MongoDB's operators, on metadata, `$id` and `$label`.")
+
+    @cached_property
+    def filter_json(self) -> bytes | None:
+        """Checked, so that a fault is found whether or not there are rows to apply it to."""
+        if not self.filter:
+            return None
+        parse(text := to_json(self.filter, "filter"))
+        return text
 
 
 class Base64Vectors(Strict):
@@ -25,48 +60,47 @@ class WithVectors(Strict):
 
 
 class RowFields(WithVectors):
-    ids: Annotated[list[Integer | Text], Field(fail_fast=True)] | None = Field(
-        None, description="All strings or all integers. Left out, ids count up from 0."
-    )
+    ids: Ids | None = Field(None, description="All strings or all integers. Left out, ids count up from 0.")
     labels: Annotated[list[bool | Integer | Text | None], Field(fail_fast=True)] | None = None
+    metadata: Annotated[list[dict[str, Any] | None], Field(fail_fast=True)] | None = None
 
     def sent(self, vectors: Array) -> Sent:
-        return Sent(vectors, self.ids, self.labels)
+        return Sent(vectors, self.ids, self.labels, self.metadata)
 
 
 class RowsRequest(RowFields):
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"vectors": [[13.2, 1.8]], "ids": ["d"], "labels": ["red"]}]}
-    )
+    model_config = _example(vectors=[[13.2, 1.8]], ids=["d"], labels=["red"], metadata=[{"year": 2021}])
+
+
+class CreateRequest(Changes):
+    model_config = _example(dim=2, scale="standard")
+
+    dim: int = Field(ge=1, le=MAX_DIM)
 
 
 class FitRequest(Changes, RowFields):
     """With `vectors` it creates the collection. Without, it fits everything again on the stored rows."""
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {
-                    "collection": "wine",
-                    "replace": True,
-                    "vectors": [[14.2, 1.7], [12.4, 0.9], [12.3, 1.1]],
-                    "ids": ["a", "b", "c"],
-                    "labels": ["red", "white", "white"],
-                    "scale": "standard",
-                    "index": {"kind": "auto", "recall": 0.99},
-                    "models": {"knn": {"kind": "knn", "k": 1}},
-                }
-            ]
-        }
+    model_config = _example(
+        collection="wine",
+        replace=True,
+        vectors=[[14.2, 1.7], [12.4, 0.9], [12.3, 1.1]],
+        ids=["a", "b", "c"],
+        labels=["red", "white", "white"],
+        metadata=[{"year": 2019}, {"year": 2012}, {}],
+        scale="standard",
+        index={"kind": "auto", "recall": 0.99},
+        models={"knn": {"kind": "knn", "k": 1}},
     )
 
     collection: Name = "default"
     replace: bool = Field(False, description="Take the place of a collection of this name, once the new one is ready.")
+    wait: bool = Field(True, description="With false, answer at once with a job.")
 
     @model_validator(mode="after")
     def _rows_need_vectors(self) -> Self:
-        if self.vectors is None and (self.ids is not None or self.labels is not None or self.replace):
-            raise ValueError("`ids`, `labels` and `replace` go with `vectors`; leave them out to refit the stored rows")
+        if self.vectors is None and (self.replace or (self.ids, self.labels, self.metadata) != (None, None, None)):
+            raise ValueError("`ids`, `labels`, `metadata` and `replace` go with `vectors`; a refit takes none of them")
         return self
 
 
@@ -76,19 +110,109 @@ class Queries(WithVectors):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if self.vector is not None and self.vectors is not None:
-            raise ValueError("send `vector` or `vectors`, not both")
+        forms = [name for name in ("vector", "vectors", "ids") if getattr(self, name, None) is not None]
+        if len(forms) > 1:
+            raise ValueError(f"send `{forms[0]}` or `{forms[1]}`, not both")
         return self
 
 
-class QueryRequest(Queries):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"collection": "wine", "vector": [13.0, 1.2], "k": 2}]})
+class QueryRequest(Queries, Filtered):
+    model_config = _example(
+        collection="wine", vector=[13.0, 1.2], k=2, filter={"year": {"$gte": 2015}}, include=["label"]
+    )
 
-    k: int = Field(10, ge=1, le=100_000)
+    ids: Ids | None = Field(None, description="Stored rows as the queries, each left out of its own result.")
+    k: int = Field(10, ge=1, le=MAX_K)
     recall: Recall | None = Field(None, description="In place of the collection's target; 1 is exact search.")
+    include: Include = Field([])
+    offset: int | None = Field(None, ge=0, le=MAX_K, description="Results to skip. With it, the search is exact.")
+    group_by: Text | None = Field(
+        None, description="A metadata field whose values each get `group_size` results at most."
+    )
+    group_size: int | None = Field(None, ge=1, le=MAX_K, description="1 when left out.")
+    diversity: float | None = Field(None, ge=0, le=1, description="Maximal marginal relevance: 0 is plain search.")
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        if self.group_size is not None and self.group_by is None:
+            raise ValueError("`group_size` goes with `group_by`")
+        if self.diversity and (self.offset or self.k > _MAX_DIVERSE_K):
+            raise ValueError(f"`diversity` chooses one set of up to {_MAX_DIVERSE_K:,} rows, so it cannot be paged")
+        return self
+
+    @cached_property
+    def _searches(self) -> dict[float, Search]:
+        return {}
+
+    def search(self, usual_recall: float) -> Search:
+        """Remembered, as the decoder hands out one request for many bodies."""
+        if usual_recall not in self._searches:
+            shaping = Shaping(self.offset or 0, self.group_by, self.group_size or 1, self.diversity or 0)
+            recall = (self.recall or usual_recall) if self.offset is None else 1
+            options = False, self.filter_json, bool(self.include), None if shaping == PLAIN else shaping
+            self._searches[usual_recall] = Search(self.k, recall, *options)
+        return self._searches[usual_recall]
 
 
 class ClassifyRequest(Queries):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"collection": "wine", "vectors": [[14.0, 1.6]]}]})
+    model_config = _example(collection="wine", vectors=[[14.0, 1.6]])
 
     model: Name | None = Field(None, description="May be left out when the collection has only one.")
+
+
+class Selection(Filtered):
+    ids: Ids | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.ids is not None and self.filter is not None:
+            raise ValueError("send `ids` or `filter`, not both; a filter can name ids with `$id`")
+        return self
+
+    def target(self) -> Target:
+        return Target(self.ids, self.filter_json)
+
+
+class GetRequest(Selection):
+    model_config = _example(filter={"$label": "white"}, limit=10)
+
+    limit: int | None = Field(None, ge=1, le=MAX_K, description="100 when left out.")
+    cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description="From the page before.")
+    include: Include = Field(["vector", "label", "metadata"])
+
+    @model_validator(mode="after")
+    def _ids_are_one_page(self) -> Self:
+        if self.ids is not None and (self.limit, self.cursor) != (None, None):
+            raise ValueError("`limit` and `cursor` page a filter; with `ids`, every row named is returned")
+        return self
+
+
+class DeleteRequest(Selection):
+    model_config = _example(ids=["d"])
+
+    @model_validator(mode="after")
+    def _not_everything(self) -> Self:
+        if self.ids is None and not self.filter:
+            raise ValueError('send `ids` or a filter with a condition; {"$id": {"$exists": true}} matches every row')
+        return self
+
+
+class UpdateRequest(DeleteRequest):
+    model_config = _example(ids=["d"], set={"shelf.row": 3}, unset=["year"], label="white")
+
+    set: dict[str, Any] = Field({}, max_length=1024, description="Metadata values by dotted path.")
+    unset: list[str] = Field([], max_length=1024)
+    label: bool | Integer | Text | None = Field(None, description="null takes the label away.")
+
+    def edit(self) -> Edit:
+        label = (self.label,) if "label" in self.model_fields_set else None
+        if not (self.set or self.unset or label):
+            raise InvalidInput("missing_field", "send at least one of `set`, `unset` and `label`")
+        to_json(self.set, "set")
+        return Edit(self.set, self.unset, label)
+
+
+class AliasRequest(Strict):
+    model_config = _example(collection="wine")
+
+    collection: Name

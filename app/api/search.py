@@ -1,44 +1,94 @@
 """/query and /classify."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
 from fastapi import APIRouter
 
 from app.api.decoding import read, required
+from app.api.including import included
 from app.api.openapi import takes
 from app.api.replies import ClassifyReply, Json, QueryReply, listed, long_list
 from app.api.schemas import ClassifyRequest, QueryRequest
-from app.api.service import Body, Shared
+from app.api.service import Body, Service, Shared
 from app.collection.classifying import choose_model, predict
+from app.collection.collection import Collection
+from app.collection.fitted import Fitted
+from app.collection.intake import check_id_kind
 from app.collection.threads import READS
 from app.errors import TooLarge
 from app.shard.messages import Hits, Search
 
 MAX_RESULTS = 10_000_000
 _INLINE_RESULTS = 4000
+_RESULT_BYTES = 25
 
 router = APIRouter(tags=["search"])
 
 
-def _result_size(queries: int, each: int) -> int:
-    if (size := queries * each) > MAX_RESULTS:
-        message = f"{queries:,} queries with {each:,} results each pass the limit of {MAX_RESULTS:,}; split the batch"
+def result_size(count: int, each: int) -> int:
+    if (size := count * each) > MAX_RESULTS:
+        message = f"{count:,} results of {each:,} values each pass the limit of {MAX_RESULTS:,}; ask for fewer at once"
         raise TooLarge("result_too_large", message)
     return size
 
 
-def _query_reply(hits: Hits) -> Json:
+@contextmanager
+def _making(service: Service, size: int) -> Iterator[None]:
+    service.load.enter(size * _RESULT_BYTES, requests=0)
+    try:
+        yield
+    finally:
+        service.load.leave(size * _RESULT_BYTES, requests=0)
+
+
+def _plain_reply(hits: Hits) -> Json:
     ids, distances = listed(hits.ids), hits.distances
     results = long_list(lambda span: [{"ids": ids[q], "distances": distances[q]} for q in span], *distances.shape)
     return Json({"results": results, "exact": hits.exact})
 
 
+def _full_reply(collection: Collection, fitted: Fitted, hits: Hits, include: Sequence[str]) -> Json:
+    if hits.lengths is None and not include:
+        return _plain_reply(hits)
+    columns = {"ids": listed(hits.ids), "distances": hits.distances}
+    if hits.details:
+        extra = included(collection, fitted, hits.details, include, hits.lengths)
+        columns |= {name if name == "metadata" else f"{name}s": values for name, values in extra.items()}
+    count, width = hits.distances.shape
+    lengths = [width] * count if hits.lengths is None else hits.lengths.tolist()
+
+    def part(span: range) -> list[dict[str, Any]]:
+        return [{name: values[q][: lengths[q]] for name, values in columns.items()} for q in span]
+
+    return Json({"results": long_list(part, count, width * _values_each(fitted, include)), "exact": hits.exact})
+
+
+def _values_each(fitted: Fitted, include: Sequence[str]) -> int:
+    return 1 + fitted.space.dim * ("vector" in include)
+
+
 @router.post("/query", response_model=QueryReply, openapi_extra=takes(QueryRequest))
 async def query(service: Shared, body: Body) -> Json:
     """The k nearest rows to each query. Equal distances are in the order the rows were written."""
-    request, found = await read(body, QueryRequest)
-    fitted, vectors = service.catalog.get(request.collection).fitted, required(found)
-    size = _result_size(len(vectors), min(request.k, fitted.shard.count))
-    hits = await service.batcher.search(fitted, Search(request.k, request.recall or fitted.settings.recall), vectors)
-    return _query_reply(hits) if size < _INLINE_RESULTS else await READS.run(_query_reply, hits)
+    request, vectors = await read(body, QueryRequest)
+    collection = service.catalog.get(request.collection)
+    fitted, ids, include = collection.fitted, request.ids, request.include
+    search = request.search(fitted.settings.recall)
+    count = len(required(vectors) if ids is None else ids)
+    size = result_size(count, min(search.k, fitted.shard.count) * _values_each(fitted, include))
+    if size < _INLINE_RESULTS and vectors is not None and not include and not search.shaping:
+        return _plain_reply(await service.batcher.search(fitted, search, vectors))
+    with _making(service, size):
+        if ids is None:
+            hits = await service.batcher.search(fitted, search, required(vectors))
+        else:
+            check_id_kind(ids, collection.counters.text_ids)
+            hits = await READS.run(fitted.shard.search_from, search, ids)
+        if size < _INLINE_RESULTS and "vector" not in include:
+            return _full_reply(collection, fitted, hits, include)
+        return await READS.run(_full_reply, collection, fitted, hits, include)
 
 
 @router.post("/classify", response_model=ClassifyReply, openapi_extra=takes(ClassifyRequest))
@@ -47,19 +97,15 @@ async def classify(service: Shared, body: Body) -> Json:
     request, found = await read(body, ClassifyRequest)
     fitted, vectors = service.catalog.get(request.collection).fitted, required(found)
     name, model = choose_model(fitted, request.model)
-    size = _result_size(len(vectors), max(model.k, len(fitted.classes)))
-    hits = await service.batcher.search(fitted, Search(model.k, fitted.settings.recall, labelled=True), vectors)
+    size = result_size(len(vectors), max(model.k, len(fitted.classes)))
 
-    def reply() -> Json:
+    def reply(hits: Hits) -> Json:
         classes, labels, shares = predict(fitted, model, hits)
-        return Json(
-            {
-                "model": name,
-                "classes": classes.tolist(),
-                "labels": labels.tolist(),
-                "probabilities": long_list(lambda span: shares[span.start : span.stop], *shares.shape),
-                "calibrated": False,
-            }
-        )
+        probabilities = long_list(lambda span: shares[span.start : span.stop], *shares.shape)
+        content = {"classes": classes.tolist(), "labels": labels.tolist(), "probabilities": probabilities}
+        return Json({"model": name, **content, "calibrated": False})
 
-    return reply() if size < _INLINE_RESULTS else await READS.run(reply)
+    with _making(service, size):
+        search = Search(model.k, fitted.settings.recall, labelled=True, detailed=True)
+        hits = await service.batcher.search(fitted, search, vectors)
+        return reply(hits) if size < _INLINE_RESULTS else await READS.run(reply, hits)

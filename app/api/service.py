@@ -11,13 +11,18 @@ from contextlib import asynccontextmanager
 from typing import Annotated, Any, TypeAlias
 
 import threadpoolctl
-from fastapi import Depends, Request
+from fastapi import Depends, Path, Request
 
+from app.api.access import Access
+from app.api.load import Load
 from app.api.outline import locate_vectors
+from app.api.replies import Description, Error
 from app.collection.batcher import Batcher
 from app.collection.catalog import Catalog
-from app.collection.memory import give_back_free_memory
+from app.collection.jobs import Jobs
+from app.collection.room import give_back_free_memory
 from app.collection.threads import FITS
+from app.collection.upkeep import Upkeep
 from app.collection.warm_up import warm_up
 from app.config import Config
 from app.errors import Busy
@@ -39,7 +44,10 @@ class Service:
 
     def __init__(self, config: Config) -> None:
         self.config, self.batcher, self.ready = config, Batcher(), False
-        self.catalog = Catalog(config.data_dir)
+        self.catalog = Catalog(config.data_dir, config.max_memory)
+        self.access, self.load = Access(config), Load(config, self.catalog.room)
+        self.jobs: Jobs[Description | tuple[int, Error]] = Jobs()
+        self._upkeep = Upkeep(self.catalog.all, self.batcher.in_demand)
 
     @asynccontextmanager
     async def running(self, _: Any) -> AsyncIterator[None]:
@@ -51,7 +59,9 @@ class Service:
         try:
             yield
             await self._loading
+            await self.jobs.cancel_all()
         finally:
+            self._upkeep.stop()
             self.catalog.close()
 
     def _load(self) -> None:
@@ -65,6 +75,7 @@ class Service:
             raise
         give_back_free_memory()
         gc.freeze()  # Or every full collection would walk Numba's many objects, and hold up requests.
+        self._upkeep.start()
         self.ready = True
         _log.info("ready, with %d collections from %s", len(self.catalog.all()), self.config.data_dir)
 
@@ -87,3 +98,4 @@ async def _body(request: Request) -> bytes:
 
 Shared: TypeAlias = Annotated[Service, Depends(_service)]
 Body: TypeAlias = Annotated[bytes, Depends(_body)]
+Named: TypeAlias = Annotated[str, Path(examples=["wine"])]

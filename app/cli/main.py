@@ -23,6 +23,11 @@ def serve(
     ] = None,
     threads: Annotated[int | None, typer.Option(help="For searches and fits. Default: the CPUs available.")] = None,
     max_body: Annotated[str | None, typer.Option(help="Largest request body. Default: 256MiB.")] = None,
+    max_memory: Annotated[str | None, typer.Option(help="Refuse writes past this. Default: 90% of memory.")] = None,
+    max_queue: Annotated[int | None, typer.Option(help="Most requests in flight. Default: 4096.")] = None,
+    api_key: Annotated[str | None, typer.Option(help="The key that may read and write.")] = None,
+    read_key: Annotated[str | None, typer.Option(help="A key that may only read.")] = None,
+    allow_keyless: Annotated[bool | None, typer.Option(help="Listen beyond loopback with no key.")] = None,
 ) -> None:
     """Start the server. Each option is also a variable, such as NEARWISE_DATA_DIR."""
     from app.cli.server import run

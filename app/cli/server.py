@@ -7,6 +7,7 @@ from typing import Any
 import uvicorn
 from pydantic import ValidationError
 
+from app.api.access import is_loopback
 from app.api.lane import Lane
 from app.config import Config
 from app.errors import NearwiseError
@@ -17,6 +18,8 @@ def run(options: dict[str, Any]) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     try:
         config = Config(**options)
+        if not (is_loopback(config.host) or config.api_key or config.allow_keyless):
+            sys.exit(f"error: on {config.host} anyone could read and write; set --api-key, or else --allow-keyless")
         app = create_app(config)
     except ValidationError as error:
         fault = error.errors()[0]

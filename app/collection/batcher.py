@@ -1,6 +1,8 @@
 """Searching together the queries that wait at the same time. It never waits for more to come."""
 
 import asyncio
+import math
+import time
 from collections import Counter
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -43,7 +45,7 @@ def _search_all(key: Key, requests: list[_Request]) -> list[Hits | Exception]:
             return [_search(key, requests[0].vectors)]
         hits = _search(key, np.concatenate([request.vectors for request in requests]))
     except Exception as error:
-        if isinstance(error, InvalidInput) and len(requests) > 1:
+        if isinstance(error, InvalidInput) and error.code == "invalid_value" and len(requests) > 1:
             # A bad value must fail only the request that sent it.
             return [_search_all(key, [request])[0] for request in requests]
         return [error] * len(requests)
@@ -67,10 +69,15 @@ class Batcher:
     def __init__(self) -> None:
         self._waiting: dict[Key, list[_Request]] = {}
         self._running: Counter[Key] = Counter()
+        self._last_search = -math.inf
+
+    def in_demand(self) -> bool:
+        """Whether a query came within the last second."""
+        return time.monotonic() - self._last_search < 1
 
     def search(self, fitted: Fitted, search: Search, vectors: Array) -> asyncio.Future[Hits]:
         fitted.check_dimension(vectors)
-        key = fitted, search
+        key, self._last_search = (fitted, search), time.monotonic()
         if not 0 < len(vectors) < _BATCH_ALREADY:
             return READS.run(_search, key, vectors)
         loop = asyncio.get_running_loop()

@@ -13,7 +13,7 @@ class Classes:
     def __init__(self) -> None:
         self._labels: list[Label] = []
         self._codes: dict[tuple[type, Label | None], int] = {(type(None), None): NO_CLASS}
-        self._sorted: tuple[Array, Ints] = objects([]), np.empty(0, np.int64)
+        self._sorted: tuple[Array, Ints] = objects([None]), np.empty(0, np.int64)
 
     def __len__(self) -> int:
         return len(self._labels)
@@ -26,10 +26,14 @@ class Classes:
                 self._labels.append(key[1])
         return np.fromiter(map(self._codes.__getitem__, keys), np.int32, len(keys))
 
+    def decode(self, codes: Array) -> Array:
+        labels: Array = self.in_order()[0][codes]
+        return labels
+
     def in_order(self) -> tuple[Array, Ints]:
-        """The labels by code, and the codes in the order of their labels."""
-        if len(self._sorted[0]) != len(self._labels):
+        """The labels by code, with None last for NO_CLASS; and the codes in the order of their labels."""
+        if len(self._sorted[1]) != len(self._labels):
             labels = self._labels[:]
             order = sorted(range(len(labels)), key=lambda code: (type(labels[code]).__name__, labels[code]))
-            self._sorted = objects(labels), np.array(order)
+            self._sorted = objects([*labels, None]), np.array(order)
         return self._sorted

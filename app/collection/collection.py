@@ -1,121 +1,163 @@
-"""A collection: it keeps its store and what is served in step, through writes, fits and restarts."""
+"""A collection: it keeps its store and what is served in step, through every write."""
 
+import sqlite3
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Self
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
-from app.collection.fitted import NOTHING, Fitted
-from app.collection.intake import Counters, Sent, numbered
-from app.collection.settings import Changes, Settings
-from app.errors import Conflict, NoRoom, NotFound
-from app.index.arrays import Array
-from app.rows import Rows
-from app.store.directory import DataDirectory
-from app.store.index_cache import IndexCache
-from app.store.store import Store
+from app.collection.editing import Edit, Target
+from app.collection.fitted import Fitted
+from app.collection.intake import Counters, Sent, check_id_kind, encode_metadata, numbered
+from app.collection.room import Room
+from app.errors import Conflict, NotFound
+from app.index.arrays import Array, Ints
+from app.index.space import Space
+from app.index.watch import Watch
+from app.rows import Rows, objects, parse_metadata
+from app.shard.messages import Held
+from app.store.packing import row_bytes
+from app.store.reader import Reader
+from app.store.store import NOTHING, Store, reading
+
+_FRESH_ALLOWANCE = 250_000
+_SECONDS_TO_INDEX_A_ROW = 2e-5
+
+
+def footprint(rows: Rows) -> int:
+    """Roughly the bytes that rows take on disk, or in memory with their index and columns."""
+    return int(row_bytes(rows).sum()) + 2 * sum(map(len, rows.metadata))
 
 
 class Collection:
-    def __init__(self, store: Store, counters: Counters, fitted: Fitted) -> None:
-        self.fitted = fitted
-        self.folder = store.folder
-        self._store, self._indexes, self._counters = store, IndexCache(store.folder), counters
-        self._write_lock, self._fit_lock = threading.Lock(), threading.Lock()
+    def __init__(self, store: Store, counters: Counters, fitted: Fitted, room: Room) -> None:
+        self.store, self.counters, self.fitted, self.room = store, counters, fitted, room
+        self.last_write = 0.0
+        self.compacted = False
+        self.fit_lock = threading.Lock()
+        self.rebuilding: tuple[Watch, int] | None = None
+        """The background fit that holds `fit_lock`, and the point in the sequence that it started from."""
+        self._write_lock = threading.Lock()
         self._closed = self._being_replaced = False
 
-    @classmethod
-    def create(cls, directory: DataDirectory, name: str, changes: Changes, sent: Sent) -> Self:
-        rows, settings = numbered(sent, Counters()), Settings().changed(changes)
-        counters = Counters().after(rows)
-        fitted = Fitted.on_rows(name, settings, rows, counters.sequence).with_models(settings)
-        with directory.scratch() as draft:
-            Store.create(draft, {"counters": counters._asdict(), "fit": fitted.record()}, rows)
-            IndexCache(draft).save(fitted.index_token, fitted.shard.index_arrays())
-            return cls(Store.open(directory.publish(draft, name)), counters, fitted)
-
-    @classmethod
-    def open(cls, folder: Path, name: str) -> Self:
-        store = Store.open(folder)
-        try:
-            state, indexes = store.state(), IndexCache(folder)
-            counters = Counters(**state["counters"])
-            id_type = np.dtype(object if counters.text_ids else np.int64)
-            fitted = Fitted.from_record(name, state["fit"], id_type, store.size())
-            fitted.add(store.rows(0, fitted.through))
-            if not indexes.load(fitted.index_token, fitted.shard.restore_index):
-                fitted.shard.fit_index(fitted.settings.kind, fitted.settings.recall)
-                with suppress(NoRoom):
-                    indexes.save(fitted.index_token, fitted.shard.index_arrays())
-            indexes.keep_only(fitted.index_token)
-            fitted.catch_up(store)
-            return cls(store, counters, fitted)
-        except BaseException:
-            store.close()
-            raise
+    def _check_open(self) -> None:
+        if self._closed:
+            raise NotFound("collection_not_found", f"collection '{self.fitted.name}' was dropped or replaced meanwhile")
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
         with self._write_lock:
-            name = self.fitted.name
             if self._being_replaced:
-                raise Conflict("being_replaced", f"collection '{name}' is being replaced; write again once it is ready")
-            if self._closed:
-                raise NotFound("collection_not_found", f"collection '{name}' was dropped")
+                message = f"collection '{self.fitted.name}' is being replaced; write again once it is ready"
+                raise Conflict("being_replaced", message)
+            self._check_open()
             yield
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        try:
+            with reading(self.store.folder) as reader:
+                yield reader
+        except sqlite3.Error:
+            self._check_open()
+            raise
 
     def upsert(self, sent: Sent) -> Array:
         """Write the rows over any that have their ids, and return the ids once they are on disk and searchable."""
-        with self._writing():
-            before, shard = self._counters, self.fitted.shard
-            rows = numbered(sent, before)
-            placed, counters = self.fitted.placed(rows), before.after(rows)
-            all_new = not counters.text_ids and int(rows.ids.min()) >= before.next_id
-            replaced = NOTHING if all_new else shard.numbers_of(rows.ids)
-            shard.reserve(len(rows))
-            self._store.commit({"counters": counters._asdict()}, rows, replaced, before.sequence)
-            self._counters = counters
-            shard.write([placed], replaced)
+        self._yield_to_the_index(len(sent.vectors))
+        with self.writing():
+            rows, gone = numbered(sent, self.counters), NOTHING
+            if rows.ids.dtype == object or int(rows.ids.min()) < self.counters.next_id:
+                old = self.fitted.shard.with_ids(rows.ids.tolist())
+                kept, origins = dict(zip(old.ids.tolist(), old.origins.tolist(), strict=True)), rows.origins.tolist()
+                rows = replace(rows, origins=np.array(list(map(kept.get, rows.ids.tolist(), origins))))
+                gone = old.numbers
+            self._write(rows, gone)
             return rows.ids
 
-    def refit(self, changes: Changes) -> Fitted:
-        """Fit everything again on the stored rows. Queries and writes go on meanwhile."""
-        with self._fit_lock:
-            with self._writing():
-                old, through = self.fitted, self._counters.sequence
-            settings = old.settings.changed(changes)
-            try:
-                if through == old.through and settings.same_index(old.settings):
-                    new = old.with_models(settings)
-                else:
-                    new = Fitted.on_rows(old.name, settings, Rows.join(list(self._store.rows(0, through))), through)
-                    new = new.with_models(settings)
-                    self._indexes.save(new.index_token, new.shard.index_arrays())
-                with self._writing():
-                    if new.shard is not old.shard:
-                        new.catch_up(self._store)
-                    self._store.commit({"fit": new.record()})
-                    self.fitted = new
-                return new
-            finally:
-                # A drop or a replacement takes the folder from under a fit, and is then the reason to give.
-                with self._writing():
-                    self._indexes.keep_only(self.fitted.index_token)
+    def update(self, target: Target, edit: Edit) -> int:
+        with self.writing():
+            old = self.find(target)
+            if count := len(old.ids):
+                self.room.require(memory=3 * 8 * count * self.fitted.space.dim)
+                metadata = list(map(edit.apply, parse_metadata(old.metadata), old.ids.tolist()))
+                labels = objects(edit.label * count) if edit.label else self.fitted.classes.decode(old.classes)
+                numbers = np.arange(self.counters.sequence, self.counters.sequence + count)
+                rows = Rows(numbers, old.origins, old.ids, self.vectors(old.numbers), labels, encode_metadata(metadata))
+                self._write(rows, old.numbers)
+            return count
+
+    def delete(self, target: Target) -> int:
+        with self.writing():
+            if len(numbers := self.find(target).numbers):
+                self._write(Rows.empty(self.fitted.space.dim, self.counters.text_ids), numbers)
+            return len(numbers)
+
+    def find(self, target: Target, fitted: Fitted | None = None) -> Held:
+        shard = (fitted or self.fitted).shard
+        if target.ids is None:
+            return shard.matching(target.filter)
+        check_id_kind(target.ids, self.counters.text_ids)
+        return shard.with_ids(list(dict.fromkeys(target.ids)))
+
+    def vectors(self, numbers: Ints) -> Array:
+        with self.reading() as reader:
+            return reader.vectors(numbers, self.fitted.space.dim)
+
+    def _write(self, rows: Rows, removed: Ints) -> None:
+        """All that can fail comes before the commit."""
+        fitted, counters = self._ready_for(rows), self.counters.after(rows)
+        if len(rows):
+            size = footprint(rows)
+            self.room.require(memory=2 * size + fitted.shard.growth_bytes(len(rows)), disk=2 * size)
+        placed = fitted.placed(rows)
+        fitted.shard.prepare(placed)
+        state = {"counters": counters._asdict()} | ({} if fitted is self.fitted else {"fit": fitted.record()})
+        self.store.commit(state, [rows], removed, self.counters.sequence)
+        fitted.shard.write([placed], removed)
+        self.fitted, self.counters, self.last_write = fitted, counters, time.monotonic()
+
+    def _ready_for(self, rows: Rows) -> Fitted:
+        fitted = self.fitted
+        fitted.check_dimension(rows.vectors)
+        if fitted.asked_at is None and fitted.shard.backlog()[:2] == (0, 0):
+            # The first rows decide the kind of ids, and give the space its centre and scale.
+            space = Space.fit(fitted.space.metric, fitted.settings.scale, [rows.vectors])
+            blank = Fitted.blank(fitted.name, fitted.settings, space, rows, fitted.through, 0)
+            fitted = replace(fitted, space=space, shard=blank.shard, classes=blank.classes)
+        return fitted.with_usual_model() if any(label is not None for label in rows.labels) else fitted
+
+    def _yield_to_the_index(self, count: int) -> None:
+        """Slow a writer that has outrun the index to about the index's pace."""
+        fresh, indexed, _ = self.fitted.shard.backlog()
+        if fresh > max(indexed, _FRESH_ALLOWANCE):
+            time.sleep(min(count * _SECONDS_TO_INDEX_A_ROW, 2))
+
+    @property
+    def settled(self) -> bool:
+        """Whether no background work is due."""
+        fresh, _, stale = self.fitted.shard.backlog()
+        return not fresh and not stale and self.compacted
 
     @contextmanager
     def replacement(self) -> Iterator[None]:
         """Refuse writes while another collection is built to take this one's place, since they would be lost."""
-        with self._writing():
+        with self.writing():
             self._being_replaced = True
         try:
             yield
         finally:
             self._being_replaced = False
 
+    def stop_rebuilding(self) -> None:
+        if rebuilding := self.rebuilding:
+            rebuilding[0].cancelled = True
+
     def close(self) -> None:
+        self.stop_rebuilding()
         with self._write_lock:
             self._closed = True
-            self._store.close()
+            self.store.close()

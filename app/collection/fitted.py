@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from pydantic import BaseModel, Field
 
 from app.collection.classes import Classes
 from app.collection.settings import Settings
@@ -13,13 +14,26 @@ from app.errors import InvalidInput
 from app.index.arrays import Array, Doubles, Floats, Ints
 from app.index.metrics import METRICS
 from app.index.space import Space
+from app.index.watch import checkpoint, stage
 from app.models.knn import Knn, KnnSettings
 from app.rows import Rows
-from app.shard.messages import Placed, Search
+from app.shard.fields import flatten
+from app.shard.messages import Held, Placed, Search
 from app.shard.shard import Shard
-from app.store.store import Store
+from app.store.reader import Reader
+from app.store.store import NOTHING
 
-NOTHING: Ints = np.empty(0, np.int64)
+
+class _Record(BaseModel):
+    """What the store keeps of a fit, beside the rows."""
+
+    settings: Settings
+    space: list[tuple[float, float]] = Field(min_length=1)
+    """Each feature's centre and factor."""
+    through: int
+    asked_at: int | None
+    index_token: str = Field(pattern="^[0-9a-f]{16}$")
+    models: dict[str, Knn]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,37 +42,58 @@ class Fitted:
     settings: Settings
     space: Space
     shard: Shard
+    classes: Classes
     through: int
-    """The space and the index were fitted on the rows as they stood at this point of the write sequence."""
+    """The index was built on the rows as they stood at this point of the write sequence."""
+    asked_at: int | None = None
+    """The point at which a user last fitted rows. Until one does, scaling and models follow each rebuild."""
     index_token: str = field(default_factory=lambda: secrets.token_hex(8))
     models: dict[str, Knn] = field(default_factory=dict)
-    classes: Classes = field(default_factory=Classes)
 
     @classmethod
-    def on_rows(cls, name: str, settings: Settings, rows: Rows, through: int) -> Self:
-        """A new space and index, with no models yet."""
-        space = Space.fit(METRICS[settings.metric], settings.scale, rows.vectors)
-        fitted = cls(name, settings, space, Shard(space.metric, space.dim, rows.ids.dtype, len(rows)), through)
-        fitted.shard.write([fitted.placed(rows)], NOTHING)
-        fitted.shard.fit_index(settings.kind, settings.recall)
+    def blank(cls, name: str, settings: Settings, space: Space, like: Rows, through: int, capacity: int) -> Self:
+        """With an empty shard, for rows like these."""
+        classes = Classes()
+        shard = Shard(space.metric, _placed(like[:0], space, classes), capacity)
+        return cls(name, settings, space, shard, classes, through)
+
+    @classmethod
+    def on_rows(
+        cls, name: str, settings: Settings, parts: list[Rows], through: int, space: Space | None = None
+    ) -> Self:
+        """A new index, in `space` or a new one, with no models yet. It empties `parts` as it goes, to spare memory."""
+        space = space or Space.fit(METRICS[settings.metric], settings.scale, [part.vectors for part in parts])
+        fitted = cls.blank(name, settings, space, parts[0], through, sum(map(len, parts)))
+        fitted.add(parts.pop(0) for _ in range(len(parts)))
+        with stage(0.05, 0.9):
+            fitted.shard.fit_index(settings.kind, settings.recall)
         return fitted
 
-    def with_models(self, settings: Settings) -> Self:
-        numbers, classes = self.shard.labelled()
-        if settings.models is None and len(numbers):
-            settings = settings.model_copy(update={"models": {"knn": KnnSettings(kind="knn")}})
-        if settings.models and not len(numbers):
-            names = ", ".join(map(repr, settings.models))
-            raise InvalidInput("labels_required", f"no row has a label for {names} to learn from; send `labels`")
+    def with_models(self, settings: Settings, named: Iterable[str] = ()) -> Self:
+        """With every model fitted again. Those just `named` must have labels to learn from, if there are rows."""
+        shard = self.shard.pinned()
+        labelled = shard.matching(None, labelled=True)
+        if shard.count and not len(labelled.ids) and (names := ", ".join(map(repr, named))):
+            raise InvalidInput("labels_required", f"no row has a label for {names} to learn from; write some first")
 
         def neighbours(fold: Ints, test: Ints, k: int) -> tuple[Array, Doubles]:
-            queries = self.shard.rows_numbered(numbers[test])
-            hits = self.shard.search(Search(k, settings.recall, labelled=True), queries, without=numbers[fold])
-            return hits.classes, hits.distances
+            search = Search(k, settings.recall, labelled=True, detailed=True)
+            queries = shard.rows_numbered(labelled.numbers[test])
+            hits = shard.search_without(search, queries, labelled.numbers[fold])
+            assert hits.details
+            return hits.details.classes, hits.distances
 
         signed = settings.metric == "inner_product"
-        models = {name: Knn.fit(model, classes, neighbours, signed) for name, model in (settings.models or {}).items()}
+        settings = _with_usual_model(settings) if len(labelled.ids) else settings
+        chosen = (settings.models or {}).items()
+        models = {name: Knn.fit(model, labelled.classes, neighbours, signed) for name, model in chosen}
         return replace(self, settings=settings, models=models)
+
+    def with_usual_model(self) -> Self:
+        """Ready to classify, for a collection whose first labels come in a write."""
+        if self.settings.models is not None:
+            return self
+        return replace(self, settings=_with_usual_model(self.settings), models={"knn": Knn()})
 
     def check_dimension(self, vectors: Array) -> None:
         if len(vectors) and (dim := vectors.shape[1]) != self.space.dim:
@@ -70,32 +105,42 @@ class Fitted:
         return self.space.place(vectors.reshape(len(vectors), self.space.dim))
 
     def placed(self, rows: Rows) -> Placed:
-        return Placed(rows.numbers, rows.ids, self.place(rows.vectors), self.classes.encode(rows.labels))
+        self.check_dimension(rows.vectors)
+        return _placed(rows, self.space, self.classes)
 
     def add(self, parts: Iterable[Rows], removed: Ints = NOTHING) -> None:
         self.shard.write(map(self.placed, parts), removed)
 
-    def catch_up(self, store: Store) -> None:
+    def catch_up(self, reader: Reader) -> None:
         """Apply the writes that came after `through`."""
-        removed = store.removed(self.through)
-        self.add(store.rows(self.through), removed[removed < self.through])
+        removed = reader.removed(self.through)
+        self.add(reader.rows(self.through), removed[removed < self.through])
 
     def record(self) -> dict[str, Any]:
-        """What the store keeps of it, beside the rows."""
-        return {
-            "settings": self.settings.model_dump(),
-            "centre": self.space.centre,
-            "factor": self.space.factor,
-            "through": self.through,
-            "index_token": self.index_token,
-            "models": {name: model.model_dump() for name, model in self.models.items()},
-        }
+        space = np.column_stack([self.space.centre, self.space.factor]).tolist()
+        kept = {name: getattr(self, name) for name in _Record.model_fields}
+        return _Record.model_validate(kept | {"space": space}).model_dump()
 
     @classmethod
-    def from_record(cls, name: str, record: dict[str, Any], id_type: np.dtype[Any], capacity: int) -> Self:
+    def from_record(cls, name: str, record: dict[str, Any], text_ids: bool | None, capacity: int) -> Self:
         """With an empty shard."""
-        settings = Settings.model_validate(record["settings"])
-        space = Space(METRICS[settings.metric], np.array(record["centre"]), np.array(record["factor"]))
-        models = {name: Knn.model_validate(model) for name, model in record["models"].items()}
-        shard = Shard(space.metric, space.dim, id_type, capacity)
-        return cls(name, settings, space, shard, record["through"], record["index_token"], models)
+        kept = _Record.model_validate(record)
+        space = Space(METRICS[kept.settings.metric], *np.array(kept.space).T.copy())
+        blank = cls.blank(name, kept.settings, space, Rows.empty(space.dim, text_ids), kept.through, capacity)
+        return replace(blank, asked_at=kept.asked_at, index_token=kept.index_token, models=kept.models)
+
+
+def _with_usual_model(settings: Settings) -> Settings:
+    return (
+        settings
+        if settings.models is not None
+        else settings.model_copy(update={"models": {"knn": KnnSettings(kind="knn")}})
+    )
+
+
+def _placed(rows: Rows, space: Space, classes: Classes) -> Placed:
+    checkpoint()
+    vectors, fields = space.place(rows.vectors), flatten(rows.ids, rows.labels, rows.metadata)
+    return Placed(
+        Held(rows.numbers, rows.origins, rows.ids, classes.encode(rows.labels), rows.metadata), vectors, fields
+    )

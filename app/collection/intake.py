@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
-from app.errors import InvalidInput
+from app.errors import InvalidInput, TooLarge
 from app.index.arrays import Array
-from app.rows import Id, Label, Rows, objects
+from app.index.space import check_values
+from app.rows import NO_METADATA, Id, Label, Rows, objects
 
+MAX_METADATA_BYTES = 2**20
 _LARGEST_ID = 2**63 - 1
 
 
@@ -19,19 +22,52 @@ class Sent(NamedTuple):
     vectors: Array
     ids: Sequence[Id] | None = None
     labels: Sequence[Label | None] | None = None
+    metadata: Sequence[dict[str, Any] | None] | None = None
 
 
 class Counters(NamedTuple):
     sequence: int = 0
-    """The number of the next row."""
+    """The number of the next row. A delete takes one too."""
     next_id: int = 0
     """Above every integer id so far."""
     text_ids: bool | None = None
     """Which kind the ids are, once there are any."""
 
     def after(self, rows: Rows) -> "Counters":
+        if not len(rows):
+            return self._replace(sequence=self.sequence + 1)
         text = rows.ids.dtype == object
         return Counters(self.sequence + len(rows), 0 if text else max(self.next_id, int(rows.ids.max()) + 1), text)
+
+
+def to_json(value: Any, where: str) -> bytes:
+    """JSON that reads back as the same value."""
+    try:
+        text = orjson.dumps(value)
+        # NaN and infinity are written as null.
+        if b"null" not in text or orjson.loads(text) == value:
+            return text
+    except TypeError:
+        pass
+    raise InvalidInput("invalid_value", f"{where} holds NaN, infinity or an integer past 64 bits; send it as a string")
+
+
+def encode_metadata(metadata: Sequence[dict[str, Any] | None]) -> Array:
+    # orjson's results keep a buffer of 1 KiB or more, so each is copied to one of its own size.
+    texts = [
+        bytes(memoryview(to_json(each, f"metadata[{i}]"))) if each else NO_METADATA for i, each in enumerate(metadata)
+    ]
+    if len(longest := max(texts, key=len, default=b"")) > MAX_METADATA_BYTES:
+        message = f"metadata[{texts.index(longest)}] takes {len(longest):,} bytes; the limit is {MAX_METADATA_BYTES:,}"
+        raise TooLarge("metadata_too_large", message)
+    return objects(texts)
+
+
+def check_id_kind(ids: Sequence[Id], text: bool | None) -> None:
+    if text is not None and set(map(type, ids)) - {str if text else int}:
+        at = next(i for i, value in enumerate(ids) if isinstance(value, str) != text)
+        kind = "strings" if text else "integers"
+        raise InvalidInput("mixed_ids", f"ids[{at}] is {ids[at]!r}, but a collection's ids are one kind, here {kind}")
 
 
 def _ids(sent: Sequence[Id] | None, count: int, counters: Counters) -> Array:
@@ -41,10 +77,7 @@ def _ids(sent: Sequence[Id] | None, count: int, counters: Counters) -> Array:
             raise InvalidInput("ids_required", f"this collection's ids are {why}, so send `ids` with the rows")
         return np.arange(counters.next_id, counters.next_id + count)
     text = isinstance(sent[0], str) if counters.text_ids is None else counters.text_ids
-    if set(map(type, sent)) != {str if text else int}:
-        at = next(i for i, value in enumerate(sent) if isinstance(value, str) != text)
-        kind = "strings" if text else "integers"
-        raise InvalidInput("mixed_ids", f"ids[{at}] is {sent[at]!r}, but a collection's ids are one kind, here {kind}")
+    check_id_kind(sent, text)
     if len(set(sent)) < count:
         twice, _ = Counter(sent).most_common(1)[0]
         raise InvalidInput("duplicate_id", f"id {twice!r} appears more than once; send each id once in a write")
@@ -55,10 +88,12 @@ def numbered(sent: Sent, counters: Counters) -> Rows:
     count = len(sent.vectors)
     if count == 0:
         raise InvalidInput("no_rows", "vectors is empty; send at least one row")
-    for name, column in (("ids", sent.ids), ("labels", sent.labels)):
+    for name, column in (("ids", sent.ids), ("labels", sent.labels), ("metadata", sent.metadata)):
         if column is not None and len(column) != count:
             message = f"{name} has {len(column)} entries, but there are {count} vectors; send one for each"
             raise InvalidInput("length_mismatch", message)
-    labels = np.full(count, None) if sent.labels is None else objects(sent.labels)
+    check_values(sent.vectors)
+    labels = objects(sent.labels or [None] * count)
+    metadata = encode_metadata(sent.metadata) if sent.metadata else objects([NO_METADATA] * count)
     numbers = np.arange(counters.sequence, counters.sequence + count)
-    return Rows(numbers, _ids(sent.ids, count, counters), sent.vectors, labels)
+    return Rows(numbers, numbers, _ids(sent.ids, count, counters), sent.vectors, labels, metadata)

@@ -45,6 +45,12 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 def grown(array: Array, length: int) -> Array:
     """An aligned copy of `array` with room for `length` rows."""
     shape = (length, *array.shape[1:])
-    copy = np.empty(shape, object) if array.dtype == object else aligned(shape, array.dtype)
+    copy = np.empty(shape, array.dtype) if array.dtype.kind in "OT" else aligned(shape, array.dtype)
     copy[: len(array)] = array
     return copy
+
+
+def share_of(allowed: Mask) -> float:
+    """Roughly what share of the rows a mask allows, from a sample."""
+    sample = allowed[:: len(allowed) // 2048 * 2 + 1]
+    return max(int(np.count_nonzero(sample)), 1) / len(sample) if len(sample) else 1.0

@@ -3,8 +3,10 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
+
+from app.index.watch import CURRENT, checkpoint
 
 T = TypeVar("T")
 
@@ -35,17 +37,25 @@ class Pool:
 
         Only a few slices wait in the pool at a time, so a long job takes turns with those that come after it.
         """
+        watch = CURRENT.get()
+        if watch:
+            checkpoint()
         if count <= size or self._thread.alone:
             return [work(slice(0, count))]
         parts = -(-count // (size * self.threads)) * self.threads
         size = -(-count // parts)
         results: list[T] = []
         running: deque[Future[T]] = deque()
-        for start in range(0, count, size):
-            if len(running) == 2 * self.threads:
-                results.append(running.popleft().result())
-            running.append(self._executor.submit(work, slice(start, min(start + size, count))))
-        return results + [future.result() for future in running]
+        try:
+            for start in range(0, count, size):
+                while len(running) >= (max(self.threads // 2, 1) if watch and watch.crowded() else 2 * self.threads):
+                    results.append(running.popleft().result())
+                    checkpoint()
+                running.append(self._executor.submit(work, slice(start, min(start + size, count))))
+            return results + [future.result() for future in running]
+        except BaseException:
+            wait(running)
+            raise
 
 
 POOL = Pool(2)

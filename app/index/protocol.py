@@ -13,13 +13,14 @@ class Index(Protocol):
 
     @classmethod
     def build(cls, metric: int, rows: Floats, members: Mask) -> Self:
-        """Index the members. Searches must not allow the other rows."""
+        """Index the members, which come with all their copies. An approximate kind never returns another row."""
 
     def extended(self, rows: Floats, members: Mask) -> Self:
         """A copy that holds these members too. `rows` may have grown."""
 
     def search(self, rows: Floats, queries: Floats, k: int, allowed: Mask, effort: int) -> Neighbours:
-        """The k nearest allowed rows at their true distances, padded with MISSING when fewer are found.
+        """The k nearest allowed rows at their true distances, padded with MISSING when fewer are found
+        or when an approximate kind cannot vouch for them.
 
         More effort finds more of the true neighbours. Exact kinds ignore it.
         """

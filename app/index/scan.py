@@ -7,7 +7,7 @@ has its true distance computed.
 import numpy as np
 
 from app.index import topk
-from app.index.arrays import Doubles, Floats, Ints, Mask, Neighbours, grown
+from app.index.arrays import Doubles, Floats, Ints, Mask, Neighbours, grown, share_of
 from app.index.jit import kernel, step
 from app.index.metrics import INNER_PRODUCT, cost_of, distance
 from app.index.pool import POOL
@@ -17,6 +17,8 @@ _BLOCK_VALUES = 16_384
 """Values in a block of rows, which stays in cache while every query passes over it."""
 _TASK_PRODUCTS = 200_000_000
 """Multiplications in one task of the pool: a few milliseconds."""
+_STRIDE = 16
+"""Rows that are skipped at once where none is allowed."""
 _UNDERFLOW = 1e-33
 
 
@@ -58,6 +60,21 @@ def _admit(
             limit = _limit(metric, found[1][0], len(query), lengths)
 
 
+@step
+def _gather(allowed: Mask, start: int, stop: int, chosen: Ints) -> tuple[int, int]:
+    """Fill `chosen` with the next allowed positions. Returns how many there are, and where to go on."""
+    count = 0
+    while start < stop and count + _STRIDE <= len(chosen):
+        end, some = min(start + _STRIDE, stop), len(allowed) == 0
+        for j in range(_STRIDE if end - start == _STRIDE and not some else 0):
+            some |= allowed[np.uint64(start + j)]
+        for position in range(start, end if some or end - start < _STRIDE else start):
+            chosen[count] = position
+            count += len(allowed) == 0 or allowed[position]
+        start = end
+    return count, start
+
+
 @kernel
 def _scan(
     metric: int,
@@ -69,17 +86,13 @@ def _scan(
     positions: Ints,
     distances: Doubles,
 ) -> None:
-    size = min(max(_BLOCK_VALUES // rows.shape[1], 16), 256)
+    size = min(max(_BLOCK_VALUES // rows.shape[1], 2 * _STRIDE), 256)
     chosen, costs = np.empty(size, np.int64), np.empty((4, size + 1), np.float32)
     for q in range(len(queries)):
         topk.clear(positions[q], distances[q])
     while start < stop:
-        count, longest = 0, 0.0
-        while start < stop and count < size:
-            chosen[count] = start
-            count += len(allowed) == 0 or allowed[start]
-            start += 1
-        block = chosen[:count]
+        count, start = _gather(allowed, start, stop, chosen)
+        block, longest = chosen[:count], 0.0
         for i in range(count if metric == INNER_PRODUCT else 0):
             longest = max(longest, _length(rows[block[i]]))
         q = 0
@@ -101,7 +114,7 @@ def scan(metric: int, rows: Floats, queries: Floats, k: int, allowed: Mask, star
 
     Many queries are split among the threads; a few share one pass, with a range of rows to each thread.
     """
-    count, width = len(rows) - start, max(rows.shape[1], 32)
+    count, width = len(rows) - start, 1 + int(max(rows.shape[1], 32) * share_of(allowed))
 
     def over_rows(some: Floats) -> Neighbours:
         some = grown(some, len(some))  # Aligned, each load is one cache line.
@@ -120,6 +133,6 @@ def scan(metric: int, rows: Floats, queries: Floats, k: int, allowed: Mask, star
     return parts[0] if len(parts) == 1 else Neighbours(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def scan_seconds(rows: int, dim: int, k: int) -> float:
+def scan_seconds(rows: float, dim: int, k: int) -> float:
     """A high guess at the time that one query's scan takes."""
     return rows * (dim + 32) * 2e-10 + min(rows, 8 * k) * (dim + 200) * 2e-10

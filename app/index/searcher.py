@@ -1,7 +1,7 @@
 """An index with its tuning: it decides for each search between the index and a scan, and covers the fresh rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from app.index.graph.index import Graph
 from app.index.protocol import Index
 from app.index.scan import scan, scan_seconds
 from app.index.tuning import Curve, Step, hold_out, measure
+from app.index.watch import stage
 
 IndexKind: TypeAlias = Literal["auto", "brute", "graph"]
 KINDS: dict[str, type[Index]] = {"brute": Brute, "graph": Graph}
@@ -46,6 +47,8 @@ class Searcher:
     index: Index
     indexed: int
     """The index covers the rows before this position."""
+    built: int
+    """The kind was chosen and tuned on the rows before this position."""
     curve: Curve | None = None
     _steps: dict[tuple[int, float], Step | None] = field(default_factory=dict, init=False)
 
@@ -66,19 +69,27 @@ class Searcher:
     def _build(cls, metric: int, rows: Floats, kind: str, reason: str) -> Self:
         everyone = np.ones(len(rows), np.bool_)
         if KINDS[kind].exact:
-            return cls(metric, kind, reason, KINDS[kind].build(metric, rows, everyone), len(rows))
+            return cls(metric, kind, reason, KINDS[kind].build(metric, rows, everyone), len(rows), len(rows))
         kept, queries = hold_out(rows)
-        index = KINDS[kind].build(metric, rows, kept)
-        curve = measure(index, metric, rows, kept, queries)
-        return cls(metric, kind, reason, index.extended(rows, everyone), len(rows), curve)
+        with stage(0, 0.7):
+            index = KINDS[kind].build(metric, rows, kept)
+        with stage(0.7, 0.98):
+            curve = measure(index, metric, rows, kept, queries)
+        return cls(metric, kind, reason, index.extended(rows, everyone), len(rows), len(rows), curve)
 
-    def plan(self, rows: Floats, allowed: int, k: int, recall: float) -> Plan:
-        """The cheaper way to reach `recall` when `allowed` of the rows may be returned."""
+    def extended(self, rows: Floats) -> Self:
+        """With the fresh rows in the index."""
+        return replace(self, index=self.index.extended(rows, np.ones(len(rows), np.bool_)), indexed=len(rows))
+
+    def plan(self, rows: Floats, allowed: int, k: int, recall: float, boost: float = 1) -> Plan:
+        """The cheaper way to reach `recall` among `allowed` of the rows, with `boost` times the tuned effort."""
+        share = allowed / max(len(rows), 1)
         if self.curve is not None and (step := self._step(self.curve, k, recall)) and allowed:
-            walking = step.seconds * len(rows) / allowed
-            if walking < self.curve.scan_seconds[0] * allowed * self.indexed / len(rows):
-                return Plan(step, walking + scan_seconds(len(rows) - self.indexed, rows.shape[1], k))
-        return Plan(None, scan_seconds(len(rows), rows.shape[1], k))
+            step = step if boost == 1 else step.boosted(k, boost)
+            walking = step.seconds / share**0.8
+            if walking < self.curve.scan_seconds[0] * self.indexed * share:
+                return Plan(step, walking + scan_seconds((len(rows) - self.indexed) * share, rows.shape[1], k))
+        return Plan(None, scan_seconds(allowed + len(rows) / 200, rows.shape[1], k))
 
     def _step(self, curve: Curve, k: int, recall: float) -> Step | None:
         try:
@@ -105,11 +116,11 @@ class Searcher:
         return topk.merge([found, scan(self.metric, rows, queries, k, allowed.mask, self.indexed)], k)
 
     def arrays(self) -> dict[str, Array]:
-        about = {"about": np.array([self.kind, self.reason]), "indexed": np.array([self.indexed])}
+        about = {"about": np.array([self.kind, self.reason]), "extent": np.array([self.indexed, self.built])}
         return about | self.index.arrays() | (self.curve._asdict() if self.curve else {})
 
     @classmethod
     def restore(cls, metric: int, arrays: Mapping[str, Array]) -> Self:
-        kind, reason = arrays["about"].tolist()
+        (kind, reason), (indexed, built) = arrays["about"].tolist(), arrays["extent"].tolist()
         curve = None if KINDS[kind].exact else Curve(*(arrays[name] for name in Curve._fields))
-        return cls(metric, kind, reason, KINDS[kind].restore(metric, arrays), int(arrays["indexed"][0]), curve)
+        return cls(metric, kind, reason, KINDS[kind].restore(metric, arrays), indexed, built, curve)

@@ -1,6 +1,6 @@
 """From vectors as they were sent to the float32 rows that are searched."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
@@ -40,12 +40,18 @@ def check_values(vectors: Array) -> None:
         raise InvalidInput("invalid_value", f"vectors[{row}][{column}] is {vectors[row, column]}, but {rule}")
 
 
-def _precise_centre(vectors: Array) -> Doubles:
-    """Each feature's median where subtracting it leaves float32 more digits, as with timestamps; else 0."""
-    sample = vectors[:: 1 + vectors.size // 2**21].astype(np.float64)
-    median = np.quantile(sample, 0.5, axis=0, method="lower")
+def _precise_centre(parts: Sequence[Array]) -> Doubles:
+    """Each feature's median where subtracting it leaves float32 more digits, as with timestamps; else 0.
+
+    Only distinct values count, so that a placeholder such as 0 cannot outvote the real ones.
+    """
+    stride = 1 + sum(part.size for part in parts) // 2**20
+    sample = np.sort(np.concatenate([part[::stride] for part in parts], dtype=np.float64), axis=0)
+    distinct = np.diff(sample, axis=0, prepend=-np.inf) > 0
+    ranks = distinct.cumsum(axis=0)
+    median = sample[np.argmax(ranks > ranks[-1] // 2, axis=0), np.arange(sample.shape[1])]
     centred = sample - median
-    smaller = np.abs(centred).sum(axis=0) < np.abs(sample).sum(axis=0) / 2
+    smaller = np.abs(centred).sum(axis=0, where=distinct) < 0.75 * np.abs(sample).sum(axis=0, where=distinct)
     spoiled = (sample.astype(np.float32) == sample).all(axis=0) & (centred.astype(np.float32) != centred).any(axis=0)
     return np.where(smaller & ~spoiled, median, 0.0)
 
@@ -75,20 +81,21 @@ class Space:
     factor: Doubles
 
     @classmethod
-    def fit(cls, metric: int, scale: ScaleName, vectors: Array) -> Self:
-        check_values(vectors)
-        dim = vectors.shape[1]
+    def fit(cls, metric: int, scale: ScaleName, parts: Sequence[Array]) -> Self:
+        """On vectors that `check_values` has passed, in one array or several."""
+        count, dim = sum(map(len, parts)), parts[0].shape[1]
         centre, spread = np.zeros(dim), np.ones(dim)
 
         def work(span: slice) -> None:
-            centre[span], spread[span] = _SCALINGS[scale](np.ascontiguousarray(vectors[:, span].T, np.float64))
+            columns = np.concatenate([part[:, span] for part in parts]).T
+            centre[span], spread[span] = _SCALINGS[scale](np.ascontiguousarray(columns, np.float64))
 
-        if scale != "none":
-            POOL.spread(work, dim, max(2**21 // len(vectors), 4))
+        if scale != "none" and count:
+            POOL.spread(work, dim, max(2**21 // count, 4))
             # A constant feature, up to the rounding of its mean, is left unscaled.
             spread[spread <= np.maximum(np.abs(centre) * 1e-15, 1e-100)] = 1
         # Euclidean distances are the same around any centre.
-        return cls(metric, _precise_centre(vectors) if metric == EUCLIDEAN else centre, 1 / spread)
+        return cls(metric, _precise_centre(parts) if metric == EUCLIDEAN and count else centre, 1 / spread)
 
     @property
     def dim(self) -> int:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from app.index.arrays import EVERY_ROW, Doubles, Floats, Mask, Neighbours
-from app.index.copies import find_copies
+from app.index.copies import find_copies, hash_rows
 from app.index.pool import POOL
 from app.index.protocol import Index
 from app.index.scan import scan
+from app.index.watch import checkpoint
 
 KS = (1, 3, 10, 30, 100)
 """The values of k that are measured."""
@@ -31,6 +32,9 @@ class Step(NamedTuple):
     effort: int
     recall: float
     seconds: float
+
+    def boosted(self, k: int, boost: float) -> "Step":
+        return Step(round((k + self.effort) * boost) - k, self.recall, self.seconds * boost)
 
 
 class Curve(NamedTuple):
@@ -61,7 +65,7 @@ def hold_out(rows: Floats) -> tuple[Mask, Floats]:
 
     A query takes its copies with it. Left behind, they would make it easy and flatter the curve.
     """
-    first = find_copies(rows)[0]
+    first = find_copies(rows, hash_rows(rows))[0]
     distinct = np.flatnonzero(first == np.arange(len(rows)))
     count = min(len(distinct) // 10, _QUERIES) if len(distinct) >= 2 * KS[-1] else 0
     held = np.random.default_rng(0).choice(distinct, count, replace=False)
@@ -70,14 +74,16 @@ def hold_out(rows: Floats) -> tuple[Mask, Floats]:
 
 def hits(found: Doubles, truth: Doubles) -> Doubles:
     """Each query's recall, from its distances and the true ones. A row as near as the true k-th counts."""
+    if truth.shape[1] == 0:
+        return np.ones(len(truth))
     last = truth[:, -1:]
     shares: Doubles = np.mean(found <= last + 1e-12 * np.abs(last), axis=1)
     return shares
 
 
-def lower_bound(recalls: Doubles) -> float:
+def standard_error(recalls: Doubles) -> float:
     # Half a miss is added, so that a sample with none does not promise perfection.
-    return float(recalls.mean() - _STANDARD_ERRORS * np.sqrt(len(recalls) * recalls.var() + 0.25) / len(recalls))
+    return float(np.sqrt(len(recalls) * recalls.var() + 0.25) / len(recalls))
 
 
 def _timed(search: Callable[[Floats], Neighbours], queries: Floats) -> tuple[Doubles, float]:
@@ -100,13 +106,15 @@ def measure(index: Index, metric: int, rows: Floats, members: Mask, queries: Flo
     per_row = min(_timed(lambda q: scan(metric, some, q, 10, EVERY_ROW), queries[:_TIMED])[1] for _ in range(3))
     per_row *= _SCAN_PENALTY / len(some)
     for i, k in enumerate(KS):
-        recalls = np.zeros(len(queries))
+        checkpoint(i / len(KS))
+        # Recall over many neighbours varies less from query to query, so fewer queries measure it as well.
+        recalls = np.zeros(min(len(queries), _QUERIES // 2 if k > 10 else _QUERIES))
         for j, effort in enumerate(EFFORTS.tolist()):
             # Queries that are already perfect are not run again, but for a few that keep the timing fair.
-            run = np.union1d(np.flatnonzero(recalls < 1), np.arange(j * _TIMED, (j + 1) * _TIMED) % len(queries))
-            found, seconds[i, j] = _timed(lambda q: index.search(rows, q, k, members, effort), queries[run])  # noqa: B023
+            run = np.union1d(np.flatnonzero(recalls < 1), np.arange(j * _TIMED, (j + 1) * _TIMED) % len(recalls))
+            found, seconds[i, j] = _timed(lambda q: index.search(rows, q, k, EVERY_ROW, effort), queries[run])  # noqa: B023
             recalls[run] = hits(found, truth[run, :k])
-            recall[i, j], trusted[i, j] = recalls.mean(), lower_bound(recalls)
+            recall[i, j], trusted[i, j] = recalls.mean(), recalls.mean() - _STANDARD_ERRORS * standard_error(recalls)
             if recall[i, j] > 0.9997 or seconds[i, max(j - 2, 0) : j + 1].min() > per_row * len(rows):
                 break
     return Curve(recall, trusted, seconds, np.array([per_row]))

@@ -65,9 +65,9 @@ def _usual_ks(rows: int) -> list[int]:
 
 class Knn(BaseModel):
     kind: Literal["knn"] = "knn"
-    k: int
-    weighting: Weighting
-    validation: Validation | None
+    k: K = _USUAL_K
+    weighting: Weighting = "uniform"
+    validation: Validation | None = None
 
     @classmethod
     def fit(cls, settings: KnnSettings, classes: Array, neighbours: FoldNeighbours, signed: bool) -> Self:

@@ -10,10 +10,12 @@ class Buffer:
         self._room = grown(empty, capacity)
         self.values = self._room[:0]
 
+    def has_room(self, more: int) -> bool:
+        return len(self.values) + more <= len(self._room)
+
     def reserve(self, more: int) -> None:
-        needed = len(self.values) + more
-        if needed > len(self._room):
-            self._room = grown(self.values, max(needed, len(self._room) * 3 // 2))
+        if not self.has_room(more):
+            self._room = grown(self.values, max(len(self.values) + more, len(self._room) * 3 // 2))
             self.values = self._room[: len(self.values)]
 
     def append(self, values: Array) -> None:

@@ -3,18 +3,40 @@
 from typing import NamedTuple
 
 from app.index.arrays import Array, Doubles, Floats, Ints
+from app.shard.fields import Fields
 
 NO_CLASS = -1
 
 
-class Placed(NamedTuple):
-    """Rows to hold, already in the collection's space."""
+class Held(NamedTuple):
+    """Rows as a shard holds them."""
 
     numbers: Ints
+    origins: Ints
     ids: Array
-    rows: Floats
     classes: Array
     """int32 codes of the labels, or NO_CLASS."""
+    metadata: Array
+
+    def take(self, chosen: slice | Array) -> "Held":
+        return Held(*(column[chosen] for column in self._asdict().values()))
+
+
+class Placed(NamedTuple):
+    """Rows to hold, with their vectors in the collection's space."""
+
+    held: Held
+    rows: Floats
+    fields: Fields
+
+
+class Shaping(NamedTuple):
+    """Choices among a query's nearest rows."""
+
+    offset: int
+    group_by: str | None
+    group_size: int
+    diversity: float
 
 
 class Search(NamedTuple):
@@ -22,6 +44,11 @@ class Search(NamedTuple):
     recall: float
     labelled: bool = False
     """Only rows that have a label."""
+    filter: bytes | None = None
+    """JSON, which unlike Python tells true from 1."""
+    detailed: bool = False
+    """Whether the hits carry `details`."""
+    shaping: Shaping | None = None
 
 
 class Hits(NamedTuple):
@@ -29,13 +56,17 @@ class Hits(NamedTuple):
 
     ids: Array
     distances: Doubles
-    classes: Array
     exact: bool
+    details: Held | None
+    lengths: Ints | None
+    """Where the queries' results differ in length; the rest is padding."""
     class_counts: Ints
     """Rows by class code, in the version that was searched."""
 
     def take(self, queries: slice) -> "Hits":
-        return Hits(self.ids[queries], self.distances[queries], self.classes[queries], self.exact, self.class_counts)
+        ids, distances, exact, details, lengths, class_counts = self
+        lengths = None if lengths is None else lengths[queries]
+        return Hits(ids[queries], distances[queries], exact, details and details.take(queries), lengths, class_counts)
 
 
 class Status(NamedTuple):
@@ -45,3 +76,13 @@ class Status(NamedTuple):
     kind: str
     reason: str
     measured_recall: float
+
+
+class Backlog(NamedTuple):
+    """How far the rows have moved on from the index."""
+
+    fresh: int
+    """Rows that the index does not cover."""
+    indexed: int
+    stale: bool
+    """So much has changed that the index should be chosen, built and tuned again, without the dead rows."""

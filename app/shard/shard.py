@@ -1,114 +1,214 @@
 """A shard: some of a collection's rows, and the index over them."""
 
-from collections.abc import Iterable, Mapping
+import copy
+import threading
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from app.index.arrays import Array, Floats, Ints
-from app.index.searcher import USUAL_K, IndexKind, Searcher
+from app.errors import NotFound, TooLarge
+from app.index.arrays import Array, Floats, Ints, Neighbours
+from app.index.searcher import USUAL_K, Allowed, IndexKind, Searcher
 from app.rows import Id
+from app.shard.audit import Audit
 from app.shard.buffer import Buffer
-from app.shard.messages import NO_CLASS, Hits, Placed, Search, Status
+from app.shard.fields import Columns, Fields
+from app.shard.messages import NO_CLASS, Backlog, Held, Hits, Placed, Search, Status
+from app.shard.shaping import PLAIN, shape
 from app.shard.snapshot import Snapshot
+
+MAX_COLUMNS = 10_000
+_STALE_SHARE = 0.2
 
 
 class Shard:
-    """Its owner makes one change at a time. Searches may run beside changes, from any thread."""
+    """Its owner makes one write at a time. All else may run beside writes, from any thread."""
 
-    def __init__(self, metric: int, dim: int, id_type: np.dtype[np.generic], capacity: int) -> None:
-        empty = Placed(
-            np.empty(0, np.int64), np.empty(0, id_type), np.empty((0, dim), np.float32), np.empty(0, np.int32)
-        )
-        self._columns = [Buffer(column, capacity) for column in empty]
-        self._alive = Buffer(np.empty(0, np.bool_), capacity)
-        self._numbers_by_id: dict[Id, int] | None = None
+    def __init__(self, metric: int, empty: Placed, capacity: int) -> None:
+        self._held = [Buffer(column, capacity) for column in empty.held._asdict().values()]
+        self._rows, self._alive = Buffer(empty.rows, capacity), Buffer(np.empty(0, np.bool_), capacity)
+        self._positions: dict[Id, int] | None = None
+        self._lock, self._audit, self._text_bytes = threading.Lock(), Audit(), 0
         unindexed = Searcher.fit(metric, empty.rows, "brute", 1)
-        self._now = Snapshot(
-            unindexed, **empty._asdict(), alive=self._alive.values, count=0, class_counts=np.zeros(0, np.int64)
-        )
+        self._now = Snapshot(unindexed, empty.rows, empty.held, Columns(), self._alive.values, 0, np.zeros(0, np.int64))
 
-    def reserve(self, more: int) -> None:
-        """Take the memory for more rows now, so that writing them cannot fail."""
-        for buffer in (*self._columns, self._alive):
-            buffer.reserve(more)
+    def pinned(self) -> "Shard":
+        """This version, to search, whatever is written later."""
+        return copy.copy(self)
+
+    def check_columns(self, more: Fields | None = None) -> None:
+        if self._now.columns.count_with(more or {}) > MAX_COLUMNS:
+            message = f"a collection's metadata has at most {MAX_COLUMNS:,} fields; keep varying names as values"
+            raise TooLarge("too_many_fields", message)
+
+    def growth_bytes(self, more: int) -> int:
+        """The memory that making room for more rows would take for a moment."""
+        return 0 if self._rows.has_room(more) else self._rows.values.nbytes
+
+    def prepare(self, placed: Placed) -> None:
+        """Refuse rows that cannot be held, and take their memory now, before they are committed."""
+        self.check_columns(placed.fields)
+        for buffer in (*self._held, self._rows, self._alive):
+            buffer.reserve(len(placed.rows))
 
     def write(self, parts: Iterable[Placed], removed: Ints) -> None:
         """Remove the rows with these numbers and add others, as one change."""
         before = self._now
-        gone = np.searchsorted(before.numbers, removed)
+        gone = np.searchsorted(before.held.numbers, removed)
         if len(gone):
             self._alive.detach()[gone] = False
         for part in parts:
-            for buffer, values in zip(self._columns, part._asdict().values(), strict=True):
+            before.columns.append(part.fields, len(self._rows.values))
+            for buffer, values in zip(self._held, part.held._asdict().values(), strict=True):
                 buffer.append(values)
-            self._alive.append(np.ones(len(part.ids), np.bool_))
-        columns = Placed(*(buffer.values for buffer in self._columns))
-        added = slice(len(before.rows), None)
-        if self._numbers_by_id is not None:
-            for old in before.ids[gone].tolist():
-                del self._numbers_by_id[old]
-            self._numbers_by_id.update(zip(columns.ids[added].tolist(), columns.numbers[added].tolist(), strict=True))
-        self._now = replace(
-            before,
-            **columns._asdict(),
-            alive=self._alive.values,
-            count=before.count + len(columns.ids[added]) - len(gone),
-            class_counts=_recounted(before.class_counts, columns.classes[added], before.classes[gone]),
-        )
+            self._rows.append(part.rows)
+            self._alive.append(np.ones(len(part.rows), np.bool_))
+            self._text_bytes += sum(map(len, part.held.metadata))
+        held, first = Held(*(buffer.values for buffer in self._held)), len(before.rows)
+        counts = _recounted(before.class_counts, held.classes[first:], held.classes[gone])
+        with self._lock:
+            if self._positions is not None:
+                for old in held.ids[gone].tolist():
+                    del self._positions[old]
+                self._positions.update(zip(held.ids[first:].tolist(), range(first, len(held.ids)), strict=True))
+            count = before.count + len(held.ids) - first - len(gone)
+            rows, alive = self._rows.values, self._alive.values
+            self._now = replace(self._now, rows=rows, held=held, alive=alive, count=count, class_counts=counts)
 
-    def numbers_of(self, ids: Array) -> Ints:
-        """The numbers of the live rows that have these ids."""
-        if self._numbers_by_id is None:
-            # This costs 100 bytes a row, and a collection that is only loaded and queried never needs it.
+    def _locate(self, ids: Sequence[Id]) -> tuple[Snapshot, Ints]:
+        """The position of each id, or −1."""
+        with self._lock:
             now = self._now
-            self._numbers_by_id = dict(zip(now.ids[now.alive].tolist(), now.numbers[now.alive].tolist(), strict=True))
-        found = map(self._numbers_by_id.get, ids.tolist())
-        return np.array([number for number in found if number is not None], np.int64)
+            if self._positions is None:
+                # This costs 100 bytes a row, and a collection that is only loaded and queried never needs it.
+                live = np.flatnonzero(now.alive)
+                self._positions = dict(zip(now.held.ids[live].tolist(), live.tolist(), strict=True))
+            return now, np.array([self._positions.get(each, -1) for each in ids], np.int64)
+
+    def with_ids(self, ids: Sequence[Id]) -> Held:
+        """The rows that have these ids, in that order. Unknown ids are left out."""
+        now, positions = self._locate(ids)
+        return now.held.take(positions[positions >= 0])
+
+    def matching(self, filter: bytes | None, labelled: bool = False) -> Held:
+        now = self._now
+        return now.held.take(now.matching(filter, labelled))
+
+    def page(self, filter: bytes | None, after: int, limit: int) -> Held:
+        """The first matching rows whose origins come after `after`."""
+        now = self._now
+        (order, origins), mask, span = now.paging_order, now.matching(filter), limit
+        rest = order[np.searchsorted(origins, after, "right") :]
+        while len(found := rest[:span][mask[rest[:span]]]) < limit and span < len(rest):
+            span *= 8
+        return now.held.take(found[:limit])
+
+    def rows_numbered(self, numbers: Ints) -> Floats:
+        now = self._now
+        return now.rows[np.searchsorted(now.held.numbers, numbers)]
+
+    def _use(self, searcher: Searcher) -> None:
+        with self._lock:
+            self._now = replace(self._now, searcher=searcher)
 
     def fit_index(self, kind: IndexKind, recall: float) -> None:
-        self._now = replace(self._now, searcher=Searcher.fit(self._now.searcher.metric, self._now.rows, kind, recall))
+        self._use(Searcher.fit(self._now.searcher.metric, self._now.rows, kind, recall))
+
+    def index_fresh_rows(self) -> None:
+        now = self._now
+        self._use(now.searcher.extended(now.rows))
 
     def index_arrays(self) -> dict[str, Array]:
         return self._now.searcher.arrays()
 
+    @property
+    def index_bytes(self) -> int:
+        return sum(array.nbytes for array in self.index_arrays().values())
+
     def restore_index(self, arrays: Mapping[str, Array]) -> bool:
-        self._now = replace(self._now, searcher=Searcher.restore(self._now.searcher.metric, arrays))
+        self._use(Searcher.restore(self._now.searcher.metric, arrays))
         return True
 
     def seconds(self, search: Search) -> float:
         """A rough cost for one query."""
-        return self._now.plan(search).seconds
-
-    def search(self, search: Search, queries: Floats, without: Ints | None = None) -> Hits:
-        """`without` holds the numbers of rows to leave out."""
-        return self._now.search(search, queries, without)
-
-    def labelled(self) -> tuple[Ints, Array]:
-        """The numbers and class codes of the live rows that have a label."""
         now = self._now
-        chosen = now.alive & (now.classes != NO_CLASS)
-        return now.numbers[chosen], now.classes[chosen]
+        allowed = None if search.shaping else now.known(search.filter, search.labelled)
+        return now.plan(search, allowed, self._audit.boost).seconds if allowed else np.inf
 
-    def rows_numbered(self, numbers: Ints) -> Floats:
+    def search(self, search: Search, queries: Floats) -> Hits:
         now = self._now
-        return now.rows[np.searchsorted(now.numbers, numbers)]
+        return self._search(now, search, queries, now.select(search.filter, search.labelled))
+
+    def search_from(self, search: Search, ids: Sequence[Id]) -> Hits:
+        """With stored rows as the queries, each left out of its own result."""
+        now, own = self._locate(ids)
+        if (own < 0).any():
+            raise NotFound("row_not_found", f"no row has id {ids[int(own.argmin())]!r}")
+        return self._search(now, search, now.rows[own], now.select(search.filter, search.labelled), own)
+
+    def search_without(self, search: Search, queries: Floats, numbers: Ints) -> Hits:
+        """As if the rows with these numbers were not there. It is no real query, so it is not audited."""
+        now = self._now
+        mask = now.matching(search.filter, search.labelled) & ~np.isin(now.held.numbers, numbers)
+        return self._search(now, search, queries, Allowed(mask, int(np.count_nonzero(mask))), audited=False)
+
+    def _search(
+        self,
+        now: Snapshot,
+        search: Search,
+        queries: Floats,
+        allowed: Allowed,
+        own: Ints | None = None,
+        audited: bool = True,
+    ) -> Hits:
+        exact, lengths, boost = True, None, self._audit.boost
+
+        def find(some: Floats, k: int, among: Allowed) -> Neighbours:
+            nonlocal exact
+            plan = now.searcher.plan(now.rows, among.total, k, search.recall, boost)
+            exact = exact and plan.step is None
+            return now.searcher.search(now.rows, among, some, k, plan)
+
+        if search.shaping is None and own is None:
+            positions, distances = find(queries, search.k, allowed)
+        else:
+            (positions, distances), lengths = shape(now, find, queries, own, allowed, search.k, search.shaping or PLAIN)
+        if audited and (not exact or (boost > 1 and search.recall < 1)):
+            self._audit.offer(search, queries)
+        details = now.held.take(positions) if search.detailed else None
+        return Hits(now.held.ids[positions], distances, exact, details, lengths, now.class_counts)
+
+    @property
+    def audit_is_due(self) -> bool:
+        return self._audit.ready
+
+    def audit(self) -> None:
+        self._audit.check(self._now)
 
     @property
     def count(self) -> int:
         return self._now.count
 
+    def backlog(self) -> Backlog:
+        now = self._now
+        written, built = len(now.rows), now.searcher.built
+        stale = written - built > _STALE_SHARE * built or written - now.count > _STALE_SHARE * now.count
+        return Backlog(written - now.searcher.indexed, now.searcher.indexed, stale)
+
     def status(self, recall: float) -> Status:
         now = self._now
-        searcher, step = now.searcher, now.plan(Search(USUAL_K, recall)).step
-        arrays: list[Array] = [now.rows, now.numbers, now.ids, now.classes, now.alive, *searcher.arrays().values()]
-        indexed = np.count_nonzero(now.alive[: searcher.indexed])
-        memory = sum(array.nbytes for array in arrays)
-        return Status(now.count, int(indexed), memory, searcher.kind, searcher.reason, step.recall if step else 1.0)
+        searcher, step = now.searcher, now.plan(Search(USUAL_K, recall), now.select(None), 1).step
+        arrays = [now.rows, now.alive, *now.held._asdict().values()]
+        memory = sum(array.nbytes for array in arrays) + now.columns.nbytes + self._text_bytes + self.index_bytes
+        indexed = now.count - int(np.count_nonzero(now.alive[searcher.indexed :]))
+        live = self._audit.measured(recall)
+        measured = live if live is not None else step.recall if step else 1.0
+        return Status(now.count, indexed, memory, searcher.kind, searcher.reason, measured)
 
 
 def _recounted(counts: Ints, added: Array, gone: Array) -> Ints:
-    counts = np.pad(counts, (0, max(added.max(initial=NO_CLASS) + 1 - len(counts), 0)))
+    counts = np.append(counts, np.zeros(max(added.max(initial=NO_CLASS) + 1 - len(counts), 0), np.int64))
     np.add.at(counts, added[added != NO_CLASS], 1)
     np.subtract.at(counts, gone[gone != NO_CLASS], 1)
     return counts

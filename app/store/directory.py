@@ -5,6 +5,7 @@ appears, even if the server stops before the old folder is gone.
 """
 
 import itertools
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from app.store.files import full_disk_as_no_room, move, sync
 class DataDirectory:
     def __init__(self, root: Path) -> None:
         self._collections, self._scratch = root / "collections", root / "scratch"
+        self._aliases = root / "aliases.json"
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = filelock.FileLock(root / "lock", blocking=False, thread_local=False)
         try:
@@ -65,7 +67,16 @@ class DataDirectory:
         # A rename needs no free space, so a collection can be dropped from a full disk.
         doomed = self._scratch / f"nearwise-{folder.name}"
         move(folder, doomed)
-        shutil.rmtree(doomed)
+        shutil.rmtree(doomed, ignore_errors=True)  # What a stopping fit leaves in it goes at the next start.
+
+    def read_aliases(self) -> dict[str, str]:
+        return dict(json.loads(self._aliases.read_bytes())) if self._aliases.exists() else {}
+
+    def write_aliases(self, aliases: dict[str, str]) -> None:
+        with self.scratch() as folder:
+            (draft := folder / self._aliases.name).write_text(json.dumps(aliases))
+            sync(draft)
+            move(draft, self._aliases)
 
     def close(self) -> None:
         self._lock.release()

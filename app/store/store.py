@@ -1,7 +1,8 @@
 """One collection's SQLite file, which is the truth about it. `docs/storage.md` describes the format."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,25 +14,26 @@ from app.errors import Unreadable
 from app.index.arrays import Ints
 from app.rows import Rows
 from app.store.files import full_disk_as_no_room
-from app.store.packing import COLUMNS, pack, unpack
+from app.store.packing import BATCH_BYTES, INSERT, pack
+from app.store.reader import Reader
 
 FORMAT = 1
 FILE = "store.sqlite"
+NOTHING: Ints = np.empty(0, np.int64)
 
 _SCHEMA = f"""
 PRAGMA page_size = 8192;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA user_version = {FORMAT};
-CREATE TABLE state (key TEXT PRIMARY KEY, json BLOB NOT NULL) STRICT;
+CREATE TABLE state (key TEXT PRIMARY KEY, checksum INTEGER NOT NULL, json BLOB NOT NULL) STRICT;
 CREATE TABLE batches (
-    first INTEGER PRIMARY KEY, last INTEGER NOT NULL, numbers BLOB NOT NULL, ids BLOB NOT NULL, labels BLOB NOT NULL,
-    dtype TEXT NOT NULL, vectors BLOB NOT NULL
+    first INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, dtype TEXT NOT NULL, numbers BLOB NOT NULL,
+    origins BLOB NOT NULL, ids BLOB NOT NULL, labels BLOB NOT NULL, metadata BLOB NOT NULL, vectors BLOB NOT NULL
 ) STRICT;
 CREATE TABLE removed (number INTEGER PRIMARY KEY, at INTEGER NOT NULL) STRICT;
 """
-
-_NONE: Ints = np.empty(0, np.int64)
-_END = 2**62
+_STEP_BYTES = 2**23
+"""Compaction rewrites or releases this much in a transaction, and writes go on between them."""
 
 
 def _connect(folder: Path, mode: str) -> sqlite3.Connection:
@@ -39,73 +41,83 @@ def _connect(folder: Path, mode: str) -> sqlite3.Connection:
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
 
+@contextmanager
+def reading(folder: Path) -> Iterator[Reader]:
+    """One version of the store in this folder, whatever is committed meanwhile."""
+    with closing(_connect(folder, "ro")) as connection:
+        connection.execute("BEGIN")
+        if (found := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+            raise Unreadable("unknown_format", f"its store has format {found}, and this version reads {FORMAT}")
+        if connection.execute("SELECT 1 FROM sqlite_schema WHERE type IN ('view', 'trigger')").fetchone():
+            raise Unreadable("unknown_format", "its store has views or triggers, which Nearwise never writes")
+        yield Reader(connection)
+
+
 class Store:
-    """Its owner makes one commit at a time. Reads have their own connections and may run beside them."""
+    """The one connection that writes. Its owner makes one call at a time."""
 
-    def __init__(self, folder: Path, writer: sqlite3.Connection) -> None:
-        self.folder, self._writer = folder, writer
-        writer.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
+    def __init__(self, folder: Path, mode: str = "rw") -> None:
+        self.folder, self._writer = folder, _connect(folder, mode)
+        self._writer.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
+        if mode == "rw":
+            with full_disk_as_no_room():
+                self._writer.executescript(f"PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {2**23}")
 
     @classmethod
-    def create(cls, folder: Path, state: Mapping[str, Any], rows: Rows) -> None:
-        # Without a log the rows are written once. The folder is not published until this returns.
-        with closing(cls(folder, _connect(folder, "rwc"))) as store, full_disk_as_no_room():
+    def create(cls, folder: Path, state: Mapping[str, Any], parts: Iterable[Rows]) -> None:
+        """In a folder that nothing reads yet, so the rows need no log and are written once."""
+        with closing(cls(folder, "rwc")) as store, full_disk_as_no_room():
             store._writer.executescript(_SCHEMA)
-            store.commit(state, rows)
-            store._writer.execute("PRAGMA journal_mode = WAL")
-
-    @classmethod
-    def open(cls, folder: Path) -> "Store":
-        writer = _connect(folder, "rw")
-        try:
-            if (found := writer.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
-                raise Unreadable("unknown_format", f"its store has format {found}, and this version reads {FORMAT}")
-            writer.execute(f"PRAGMA journal_size_limit = {2**24}")
-            return cls(folder, writer)
-        except BaseException:
-            writer.close()
-            raise
-
-    def commit(self, state: Mapping[str, Any], rows: Rows | None = None, removed: Ints = _NONE, at: int = 0) -> None:
-        """All or nothing, and on disk when it returns. The rows numbered `removed` end at sequence `at`."""
-        entries = [(key, orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)) for key, value in state.items()]
-        with full_disk_as_no_room(), self._writer as writer:
-            writer.execute("BEGIN IMMEDIATE")
-            writer.executemany("INSERT OR REPLACE INTO state VALUES (?, ?)", entries)
-            writer.executemany("INSERT INTO removed VALUES (?, ?)", ((number, at) for number in removed.tolist()))
-            if rows is not None:
-                marks = ", ".join("?" for _ in COLUMNS.split())
-                writer.executemany(f"INSERT INTO batches ({COLUMNS}) VALUES ({marks})", pack(rows))
+            store.commit(state, parts)
 
     @contextmanager
-    def _reader(self) -> Iterator[sqlite3.Connection]:
-        with closing(_connect(self.folder, "ro")) as reader:
-            yield reader
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with full_disk_as_no_room(), self._writer as writer:
+            writer.execute("BEGIN IMMEDIATE")
+            yield writer
 
-    def state(self) -> dict[str, Any]:
-        with self._reader() as reader:
-            return {key: orjson.loads(value) for key, value in reader.execute("SELECT key, json FROM state")}
+    def commit(
+        self, state: Mapping[str, Any], parts: Iterable[Rows] = (), removed: Ints = NOTHING, at: int = 0
+    ) -> None:
+        """All or nothing, and on disk when it returns. The rows numbered `removed` end at sequence `at`."""
+        with self._transaction() as writer:
+            for key, value in state.items():
+                text = orjson.dumps(value)
+                writer.execute("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", (key, zlib.crc32(text), text))
+            writer.executemany("INSERT INTO removed VALUES (?, ?)", ((number, at) for number in removed.tolist()))
+            for rows in parts:
+                writer.executemany(INSERT, pack(rows))
 
-    def size(self) -> int:
-        """At least as many as the rows it holds, removed ones included."""
-        with self._reader() as reader:
-            return int(reader.execute("SELECT total(length(numbers)) / 8 FROM batches").fetchone()[0])
+    def compaction(self, through: int) -> Iterator[None]:
+        """Erase the rows that ended before `through`, merge small batches and shrink the file, a step at each turn."""
+        reader = Reader(self._writer)
+        gone = reader.removed(0, through)
+        for start, stop in self._untidy(through, gone):
+            with self._transaction() as writer:
+                parts = list(reader.batches(start, stop, gone))
+                writer.execute("DELETE FROM batches WHERE first >= ? AND first < ?", (start, stop))
+                writer.execute(
+                    "DELETE FROM removed WHERE number >= ? AND number < ? AND at < ?", (start, stop, through)
+                )
+                writer.executemany(INSERT, pack(Rows.join(parts)) if parts else ())
+            yield
+        with full_disk_as_no_room():
+            while self._writer.execute("PRAGMA freelist_count").fetchone()[0]:
+                self._writer.executescript(f"PRAGMA incremental_vacuum({_STEP_BYTES // 8192})")
+                yield
+            # With a reader at work this gives up at once, and a later checkpoint empties the log.
+            self._writer.executescript(
+                "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000"
+            )
 
-    def removed(self, start: int, stop: int = _END) -> Ints:
-        """The numbers of the rows that ended within this part of the sequence, in order."""
-        with self._reader() as reader:
-            found = reader.execute("SELECT number FROM removed WHERE at >= ? AND at < ? ORDER BY number", (start, stop))
-            return np.fromiter((number for (number,) in found), np.int64)
-
-    def rows(self, start: int, stop: int = _END) -> Iterator[Rows]:
-        """The rows written within this part of the sequence that were still there at its end."""
-        gone = np.append(self.removed(start, stop), _END)
-        with self._reader() as reader:
-            query = f"SELECT {COLUMNS} FROM batches WHERE first >= ? AND first < ? ORDER BY first"
-            for rows in map(unpack, reader.execute(query, (start, stop))):
-                kept = gone[np.searchsorted(gone, rows.numbers)] != rows.numbers
-                if kept.any():
-                    yield rows if kept.all() else rows[kept]
+    def _untidy(self, through: int, gone: Ints) -> list[tuple[int, int]]:
+        """The stretches of the sequence whose batches hold dead rows, or are small."""
+        query = "SELECT first, length(vectors) + length(metadata) + 32 * length(numbers) FROM batches WHERE first < ?"
+        firsts, sizes = np.array(self._writer.execute(query, (through,)).fetchall(), np.int64).reshape(-1, 2).T
+        starts = np.unique(np.cumsum(sizes) // _STEP_BYTES, return_index=True)[1]
+        edges, counts = np.append(firsts[starts], through), np.diff(starts, append=len(firsts))
+        untidy = (np.diff(np.searchsorted(gone, edges)) > 0) | (counts > 4 * _STEP_BYTES // BATCH_BYTES)
+        return list(zip(edges[:-1][untidy].tolist(), edges[1:][untidy].tolist(), strict=True))
 
     def close(self) -> None:
         self._writer.close()

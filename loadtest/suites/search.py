@@ -22,7 +22,6 @@ from statistics import geometric_mean
 
 import faiss
 import numpy as np
-import psutil
 from matplotlib.figure import Figure
 
 from loadtest import datasets, peers
@@ -66,7 +65,7 @@ def _measure_ours(results: Results, folder: Path) -> None:
         results.build["Nearwise"] = time.perf_counter() - started
         for target in TARGETS:
             results.ours["two threads", target] = _rate(server, data, "base64", recall=target)
-        results.memory = psutil.Process(server.process.pid).memory_info().rss
+        results.memory = server.resident_bytes()
     with Server.nearwise(folder) as server:
         results.restart = server.start_seconds
     with Server.nearwise(folder, "--threads", "1", prefix=ON_ONE_CORE) as server, on_the_other_core():

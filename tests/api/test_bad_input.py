@@ -99,6 +99,10 @@ def test_a_fault_deep_in_a_long_list_is_named(send):
         ('"labels": ["a"]', "length_mismatch", "labels has 1 entries"),
         ('"labels": ["a", 0.5]', "invalid_value", "labels[1] is 0.5"),
         ('"lables": []', "unknown_field", "did you mean 'labels'"),
+        ('"metadata": [{}]', "length_mismatch", "metadata has 1 entries"),
+        ('"metadata": [{}, 5]', "invalid_value", "metadata[1] is 5"),
+        ('"metadata": [{}, {"a": [NaN]}]', "invalid_value", "metadata[1] holds NaN"),
+        ('"metadata": [{"a": 99999999999999999999999}, {}]', "invalid_value", "metadata[0] holds"),
         ('"targets": [1, 2]', "unknown_field", "this version takes"),
     ],
 )

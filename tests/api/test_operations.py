@@ -41,10 +41,20 @@ def test_the_committed_openapi_file_is_true(server):
 def test_every_openapi_example_runs(server):
     document = server.get("/openapi.json")
     calls = [(method, path, entry) for path, methods in document["paths"].items() for method, entry in methods.items()]
-    for method, path, entry in sorted(calls, key=lambda call: call[0] == "delete"):
-        url, body = path.format(**{p["name"]: p["schema"]["examples"][0] for p in entry.get("parameters", [])}), None
-        if "requestBody" in entry:
-            schema = entry["requestBody"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
-            (body,) = document["components"]["schemas"][schema]["examples"]
-        assert server.http.request(method, url, json=body).is_success, path
+    job = server.post("/fit", collection="job", vectors=[[1]], replace=True, wait=False)["job"]
+    for method, path, entry in [call for call in calls if call[0] != "delete"] + [
+        call for call in calls[::-1] if call[0] == "delete"
+    ]:
+        values = {each["name"]: each["schema"].get("examples", [job])[0] for each in entry.get("parameters", [])}
+        content, sent = entry.get("requestBody", {}).get("content", {}), {}
+        if "application/json" in content:
+            schema = content["application/json"]["schema"]["$ref"].rpartition("/")[2]
+            (sent["json"],) = document["components"]["schemas"][schema]["examples"]
+        elif content:
+            sent = {
+                "content": server.http.get("/collections/wine/backup").content,
+                "params": {"replace": values["replace"]},
+            }
+        reply = server.http.request(method, path.format(**values), **sent)
+        assert reply.is_success, (path, reply.text)
     assert "swagger" in server.http.get("/docs").text

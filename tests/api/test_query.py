@@ -4,14 +4,13 @@ from sklearn.datasets import load_wine
 from sklearn.preprocessing import StandardScaler
 
 from app.index.metrics import METRICS
-from app.index.searcher import KINDS
 from tests import oracle
 from tests.oracle import column
 
 
-@pytest.fixture(params=KINDS)
-def fit(request, server, name):
-    return lambda vectors, **body: server.post("/fit", collection=name, vectors=vectors, index=request.param, **body)
+@pytest.fixture
+def fit(kind, server, name):
+    return lambda vectors, **body: server.post("/fit", collection=name, vectors=vectors, index=kind, **body)
 
 
 @pytest.fixture
@@ -52,6 +51,11 @@ def test_a_large_offset_costs_no_precision(fit, query):
 def test_timestamps(fit, query):
     fit([[1700000000], [1700000001], [1700000005]])
     assert query([[1700000004]])["results"] == [{"ids": [2, 1, 0], "distances": [1, 3, 4]}]
+
+
+def test_timestamps_among_placeholders(fit, query):
+    fit([[0]] * 4 + [[1700000000], [1700000001], [1700000005]])
+    assert query([[1700000004]], k=3)["results"] == [{"ids": [6, 5, 4], "distances": [1, 3, 4]}]
 
 
 def test_cosine_of_a_stored_row_is_zero_and_never_negative(fit, query):

@@ -21,3 +21,9 @@ def test_plain_uvicorn_serves_the_app_with_settings_from_the_environment(tmp_pat
 def test_a_bad_option_is_named(tmp_path):
     assert "--max-body" in fails("--data-dir", tmp_path, "--max-body", "plenty")
     assert "--threads" in fails("--data-dir", tmp_path, "--threads", "0")
+
+
+def test_it_will_not_listen_beyond_loopback_without_a_key(tmp_path):
+    assert "--api-key" in fails("--data-dir", tmp_path, "--host", "0.0.0.0")
+    assert "different --api-key" in fails("--data-dir", tmp_path, "--read-key", "only")
+    assert "not empty" in fails("--data-dir", tmp_path, "--api-key", "")

@@ -18,7 +18,7 @@ NEAREST = Search(1, 1)
 
 @pytest.fixture
 def fitted():
-    return Fitted.on_rows("c", Settings(), numbered(Sent(ROWS), Counters()), len(ROWS))
+    return Fitted.on_rows("c", Settings(), [numbered(Sent(ROWS), Counters())], len(ROWS))
 
 
 def spy(fitted, before=lambda: None):

@@ -15,7 +15,7 @@ from tests.oracle import column, refusal
 
 @pytest.fixture
 def client(tmp_path):
-    with TestClient(create_app(Config(data_dir=tmp_path, threads=2))) as client:
+    with TestClient(create_app(Config(data_dir=tmp_path, threads=2)), base_url="http://127.0.0.1") as client:
         client.post("/fit", json={"vectors": [[0], [1], [2]]}).raise_for_status()
         yield client
 
@@ -26,11 +26,11 @@ def during(client, monkeypatch):
     def holding(method, path, body):
         reached, release, original = threading.Event(), threading.Event(), getattr(Shard, method)
 
-        def held(*args):
+        def held(*args, **options):
             monkeypatch.setattr(Shard, method, original)
             reached.set()
             assert release.wait(60)
-            return original(*args)
+            return original(*args, **options)
 
         monkeypatch.setattr(Shard, method, held)
         with ThreadPoolExecutor() as threads:
@@ -77,3 +77,39 @@ def test_a_large_batch_does_not_hold_up_other_requests(client, during):
         assert nearest(client) == [0, 1, 2]
         assert not batch.done()
     assert len(batch.result().json()["results"]) == 5000
+
+
+def test_new_labels_written_during_cross_validation_do_not_reach_it(client, during):
+    rows = {"vectors": [[i] for i in range(40)], "labels": [i // 20 for i in range(40)]}
+    before = client.post("/fit", json=rows | {"replace": True}).json()["models"]
+    with during("search_without", "/fit", {}) as refit:
+        client.post("/collections/default/rows", json=rows | {"labels": list(range(100, 140))}).raise_for_status()
+    assert refit.result().json()["models"] == before
+
+
+def test_a_cancelled_job_changes_nothing(client, during):
+    before = client.get("/collections/default").json()
+    with during("fit_index", "/fit", {"scale": "standard", "wait": False}) as started:
+        assert started.result().status_code == 202
+        path = f"/jobs/{started.result().json()['job']}"
+        assert client.get(path).json()["state"] == "running"
+        client.app.service.jobs.get(path[6:]).watch.cancelled = True
+    assert client.delete(path).json()["state"] == "cancelled"
+    assert client.get("/collections/default").json() == before
+
+
+def test_a_refit_of_an_empty_collection_keeps_the_first_rows_that_come_meanwhile(client, during):
+    client.put("/collections/new", json={"dim": 1}).raise_for_status()
+    with during("fit_index", "/fit", {"collection": "new", "index": "graph"}) as refit:
+        client.post("/collections/new/rows", json={"vectors": [[1]], "ids": ["a"]}).raise_for_status()
+    assert (refit.result().json()["count"], refit.result().json()["index"]["kind"]) == (1, "graph")
+
+
+def test_past_the_queue_limit_requests_are_refused_at_once(client, during):
+    client.app.service.load._max_requests = 1
+    with during("search", "/query", {"vectors": [[0]] * 100}):
+        reply = client.post("/query", json={"vector": [0]})
+        refusal(reply, 503, "overloaded")
+        assert reply.headers["retry-after"] == "1"
+        assert client.get("/health").is_success
+    assert nearest(client) == [0, 1, 2]

@@ -17,5 +17,7 @@ def test_no_request_needs_a_kernel_that_was_not_loaded_at_the_start(tmp_path, ca
             for count in (0, 1, 100):
                 server.post("/query", vectors=vectors[:count])
                 server.post("/classify", vectors=vectors[:count])
+            server.post("/query", ids=[0], diversity=0.5, group_by="g", filter={"$label": 1}, include=["vector"])
+            server.settle()
             server.post("/fit", scale="robust")
         assert "[cache]" not in capfd.readouterr().out

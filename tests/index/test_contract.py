@@ -15,7 +15,7 @@ EFFORT = 200
 class Case:
     def __init__(self, kind, metric, vectors, members=None):
         self.metric, self.vectors = metric, vectors
-        self.space = Space.fit(METRICS[metric], "none", vectors)
+        self.space = Space.fit(METRICS[metric], "none", [vectors])
         self.rows = self.space.place(vectors)
         members = np.ones(len(vectors), bool) if members is None else members
         self.index = KINDS[kind].build(METRICS[metric], self.rows, members)
@@ -33,11 +33,6 @@ class Case:
         true = np.take_along_axis(oracle.distances(self.metric, queries, self.vectors), found.positions, axis=1)
         np.testing.assert_allclose(found.distances, true, rtol=1e-5, atol=1e-7)
         assert (np.diff(found.distances) >= 0).all()
-
-
-@pytest.fixture(params=KINDS)
-def kind(request):
-    return request.param
 
 
 @pytest.fixture(params=METRICS)
@@ -63,7 +58,9 @@ def test_any_k(kind, k):
 def test_returns_only_allowed_rows(kind, metric, share):
     data = oracle.structured(3050)
     case, allowed = Case(kind, metric, data[:3000]), np.random.default_rng(0).random(3000) < share
-    case.assert_finds(data[3000:], case.search(data[3000:], 10, allowed), allowed)
+    found = case.search(data[3000:], 10, allowed)
+    assert (found.positions != MISSING).all()
+    case.assert_finds(data[3000:], found, allowed)
 
 
 @pytest.mark.parametrize("count", [1, 2, 40])

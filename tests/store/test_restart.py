@@ -13,9 +13,15 @@ ROWS, QUERIES = DATA[:20_000], DATA[20_000:]
 
 
 def answers(server):
+    for name in ("big", "small"):
+        server.settle(name)
     asked = {"collection": "big", "vectors": QUERIES}
     small = server.post("/query", collection="small", vector=[1700000004.5])
-    return server.get("/collections"), server.post("/query", **asked), server.post("/classify", **asked), small
+    kept = [
+        {**each, "index": each["index"]["kind"], "memory_bytes": 0}
+        for each in server.get("/collections")["collections"]
+    ]
+    return kept, server.post("/query", **asked), server.post("/classify", **asked), small
 
 
 @pytest.fixture(scope="module")
@@ -75,10 +81,19 @@ def test_a_store_from_a_later_version_is_left_alone_and_the_others_serve(stored,
         assert "format 99" in refusal(server.http.get("/collections/small"), 500, "collection_unreadable")
         refusal(server.http.post("/fit", json={"collection": "small", "vectors": [[1]]}), 409, "collection_exists")
         assert server.get("/collections")["unreadable"] == ["small"]
+        server.settle("big")
         assert server.post("/query", collection="big", vectors=QUERIES) == stored[1][1]
         assert store.read_bytes() == content
         server.call("DELETE", "/collections/small")
     assert not store.exists()
+
+
+def test_a_changed_byte_in_the_stored_rows_is_reported_and_never_served(folder):
+    with closing(sqlite3.connect(store := next(folder.glob("collections/big.*/store.sqlite")))) as connection:
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    store.write_bytes(store.read_bytes().replace(ROWS[5000].tobytes()[:8], bytes(8)))
+    with Server.nearwise(folder) as server:
+        assert "checksum" in refusal(server.http.get("/collections/big"), 500, "collection_unreadable")
 
 
 def test_a_replacement_that_was_published_wins_over_the_folder_it_did_not_remove(folder):

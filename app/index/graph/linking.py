@@ -6,7 +6,7 @@ links back. No two threads write one list, so there are no locks and the graph d
 
 import numpy as np
 
-from app.index.arrays import EVERY_ROW, Array, Ints, Mask, aligned
+from app.index.arrays import Array, Ints, aligned
 from app.index.graph.codes import Codes, estimate, fetch_node, node_probe
 from app.index.graph.walk import (
     DEGREE,
@@ -24,6 +24,7 @@ from app.index.jit import kernel, step
 from app.index.metrics import INNER_PRODUCT
 from app.index.pool import POOL
 from app.index.simd import fetch, insert_sorted
+from app.index.watch import checkpoint
 
 _WIDTH = 128
 """The beam from which a new node picks its neighbours."""
@@ -50,21 +51,21 @@ def _prune(codes: Codes, node: int, candidates: Ints, slack: float, weights: Arr
 
 
 @step
-def _pick_all(codes: Codes, links: Links, allowed: Mask, first: int, stop: int, pair: ScratchPair) -> None:
+def _pick_all(codes: Codes, links: Links, first: int, stop: int, pair: ScratchPair) -> None:
     # Inner-product costs have no zero, so they have no ratios either.
     slack, table = 1.0 if codes.metric == INNER_PRODUCT else _SLACK, links.table[links.levels[-1] :]
     for node in range(first, stop, 2):
         last = min(node + 1, stop - 1)
         probes = node_probe(codes, node, pair[0].weights), node_probe(codes, last, pair[1].weights)
-        sizes = walk_pair(codes, links, allowed, probes, last > node, _WIDTH, pair)
+        sizes = walk_pair(codes, links, probes, last > node, _WIDTH, pair)
         for each in range(node, last + 1):
             _prune(codes, each, pair[each - node].beam[: sizes[each - node]], slack, pair[0].weights, table[each])
 
 
 @kernel
-def _pick(codes: Codes, links: Links, allowed: Mask, first: int, stop: int) -> None:
-    pair = new_scratch(codes, _WIDTH, _WIDTH), new_scratch(codes, _WIDTH, _WIDTH)
-    _pick_all(codes, links, allowed, first, stop, pair)
+def _pick(codes: Codes, links: Links, first: int, stop: int) -> None:
+    pair = new_scratch(codes, _WIDTH), new_scratch(codes, _WIDTH)
+    _pick_all(codes, links, first, stop, pair)
 
 
 @step
@@ -91,7 +92,7 @@ def _add_edges(codes: Codes, node: int, neighbours: Array, edges: Ints, scratch:
 @kernel
 def _link_back(codes: Codes, table: Array, edges: Ints, first: int, stop: int) -> None:
     """Add the edges, sorted as target << 32 | source, of each target whose first edge lies in edges[first:stop]."""
-    scratch = new_scratch(codes, _WIDTH, _WIDTH)
+    scratch = new_scratch(codes, _WIDTH)
     while 0 < first < stop and edges[first] >> 32 == edges[first - 1] >> 32:
         first += 1
     while first < stop:
@@ -105,7 +106,7 @@ def _link_back(codes: Codes, table: Array, edges: Ints, first: int, stop: int) -
 
 def _join(codes: Codes, links: Links, first: int, stop: int) -> None:
     table = links.table[links.levels[-1] :]
-    POOL.spread(lambda span: _pick(codes, links, EVERY_ROW, first + span.start, first + span.stop), stop - first, 64)
+    POOL.spread(lambda span: _pick(codes, links, first + span.start, first + span.stop), stop - first, 64)
     sources, targets = np.arange(first, stop)[:, None], table[first:stop].astype(np.int64)
     edges = np.sort((targets << 32 | sources)[targets != sources])
     POOL.spread(lambda span: _link_back(codes, table, edges, span.start, span.stop), len(edges), 4096)
@@ -119,12 +120,15 @@ def linked(codes: Codes, old: Links) -> Links:
     table = aligned((levels[-1] + total, DEGREE), np.int32)
     table[: old.levels[-1]], whole = old.table[: old.levels[-1]], table[levels[-1] :]
     whole[:joined], whole[joined:] = old.table[old.levels[-1] :], np.arange(joined, total, dtype=np.int32)[:, None]
-    joined = max(joined, 1)
+    start = joined = max(joined, 1)
     for level, size in enumerate([*sizes, total], len(old.levels) - 1):
         so_far = old._replace(table=table, levels=np.append(levels[:level], levels[-1]))
         while joined < size:
-            first, joined = joined, min(size, joined + 1 + min(joined // _BATCH_SHARE, 16_384))
+            # New rows may all lie together, so batches start small again.
+            batch = 1 + min(joined // _BATCH_SHARE, (joined - start) // 8, 16_384)
+            first, joined = joined, min(size, joined + batch)
             _join(codes, so_far, first, joined)
+            checkpoint((joined - start) / (total - start))
         if size < total:
             table[levels[level] : levels[level + 1]] = whole[:size]
     return old._replace(table=table, levels=levels)

@@ -3,15 +3,14 @@
 Nodes are numbered in the order they joined. A level is the graph as it stood when it had that many nodes, so a walk
 crosses the data on the small levels first, as in HNSW, and ends on the whole graph.
 
-The beam is a sorted array of keys: cost, node and two flags packed into one int64.
+The beam is a sorted array of keys: cost, node and whether it was expanded, packed into one int64.
 """
 
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from app.index.arrays import Array, Ints, Mask
-from app.index.copies import NO_COPY
+from app.index.arrays import Array, Ints
 from app.index.graph.codes import Codes, Probe, estimate, fetch_node
 from app.index.jit import kernel, step
 from app.index.simd import KEYS, count_below, fetch, insert_sorted
@@ -20,7 +19,7 @@ DEGREE = 32
 LAST_KEY = np.iinfo(np.int64).max
 """Pads the beam."""
 
-_EXPANDED, _HIDDEN = 1, 2
+_EXPANDED = 1
 
 
 class Links(NamedTuple):
@@ -51,20 +50,18 @@ class Progress(NamedTuple):
     cursor: int
     """Every key before it has been expanded."""
     size: int
-    shown: int
-    """Keys in the beam that are not hidden."""
     turn: int
     waiting: int
     """queues[turn, :waiting] holds the nodes to score next."""
 
 
 @kernel
-def new_scratch(codes: Codes, width: int, capacity: int) -> Scratch:
+def new_scratch(codes: Codes, width: int) -> Scratch:
     slots = 1 << 13
     while slots < 128 * width and slots < len(codes.positions):
         slots *= 2
     return Scratch(
-        np.empty(capacity + 2 * KEYS, np.int64),
+        np.empty(width + 2 * KEYS, np.int64),
         np.empty(slots, np.uint16),
         np.empty((2, DEGREE + 1), np.int32),
         np.empty(DEGREE + 1, np.int64),
@@ -75,26 +72,18 @@ def new_scratch(codes: Codes, width: int, capacity: int) -> Scratch:
 @step
 def key_of(cost: np.float32, node: int) -> int:
     bits = np.int64(np.float32(cost).view(np.int32))
-    return int((bits ^ (bits >> 32 & 0x7FFFFFFF)) << 32 | np.int64(node) << 2)
+    return int((bits ^ (bits >> 32 & 0x7FFFFFFF)) << 32 | np.int64(node) << 1)
 
 
 @step
 def node_of(key: int) -> int:
-    return key >> 2 & 0x3FFFFFFF
+    return key >> 1 & 0x7FFFFFFF
 
 
 @step
 def cost_in(key: int) -> np.float32:
     bits = key >> 32
     return np.int32(bits ^ (bits >> 32 & 0x7FFFFFFF)).view(np.float32)
-
-
-@step
-def first_allowed(links: Links, allowed: Mask, position: int) -> int:
-    """The first allowed row among `position` and its later copies, or NO_COPY."""
-    while position != NO_COPY and len(allowed) and not allowed[position]:
-        position = links.next_copy[position]
-    return position
 
 
 @step
@@ -126,29 +115,17 @@ def _score(codes: Codes, probe: Probe, nodes: Array, coming: Array, bound: int, 
 
 
 @step
-def _trim(beam: Ints, size: int, shown: int, width: int) -> tuple[int, int]:
-    """Drop what lies past the `width`-th allowed node, or past the beam's end."""
-    while shown > width or size > len(beam) - 2 * KEYS or (shown == width and beam[size - 1] & _HIDDEN):
-        size -= 1
-        shown -= not beam[size] & _HIDDEN
-        beam[size] = LAST_KEY
-    return size, shown
-
-
-@step
 def _begin(scratch: Scratch) -> Progress:
     scratch.beam.fill(LAST_KEY)
     scratch.seen.fill(0xFFFF)
     scratch.queues[0, 0] = 0
-    return Progress(0, 0, 0, 0, 0, 1)
+    return Progress(0, 0, 0, 0, 1)
 
 
 @step
-def _hop(
-    codes: Codes, links: Links, allowed: Mask, probe: Probe, width: int, scratch: Scratch, at: Progress
-) -> Progress:
+def _hop(codes: Codes, links: Links, probe: Probe, width: int, scratch: Scratch, at: Progress) -> Progress:
     """Expand the best node, and score the neighbours of the one before, whose records have had time to arrive."""
-    level, cursor, size, shown, turn, waiting = at
+    level, cursor, size, turn, waiting = at
     beam, keys, table, coming = scratch.beam, scratch.keys, links.table[links.levels[level] :], 0
     while cursor < size and beam[cursor] & _EXPANDED:
         cursor += 1
@@ -158,45 +135,30 @@ def _hop(
     elif waiting == 0:
         for i in range(size):
             beam[i] &= ~_EXPANDED
-        return Progress(level + 1, 0, size, shown, turn, 0)
+        return Progress(level + 1, 0, size, turn, 0)
     queues = scratch.queues[turn, :waiting], scratch.queues[1 - turn, :coming]
-    bound = beam[size - 1] if shown == width or _is_full(beam, size) else LAST_KEY
-    for i in range(_score(codes, probe, queues[0], queues[1], bound, keys)):
-        key, node = keys[i], node_of(keys[i])
+    for key in keys[: _score(codes, probe, queues[0], queues[1], beam[width - 1], keys)]:
         place = count_below(beam, size, key)
-        if beam[place] >> 2 != key >> 2:
-            hidden = len(allowed) > 0 and first_allowed(links, allowed, codes.positions[node]) == NO_COPY
-            insert_sorted(beam, size, key | _HIDDEN * hidden)
-            fetch(table[node])
-            size, shown = _trim(beam, size + 1, shown + (not hidden), width)
-            cursor = min(cursor, place)
-    return Progress(level, cursor, size, shown, 1 - turn, coming)
-
-
-@step
-def _is_full(beam: Ints, size: int) -> bool:
-    return size == len(beam) - 2 * KEYS
-
-
-@step
-def _kept(beam: Ints, width: int, at: Progress) -> int:
-    return 0 if at.shown < width and _is_full(beam, at.size) else at.size
+        if beam[place] >> 1 != key >> 1:
+            insert_sorted(beam, size, key)
+            fetch(table[node_of(key)])
+            size, cursor = min(size + 1, width), min(cursor, place)
+    return Progress(level, cursor, size, 1 - turn, coming)
 
 
 @step
 def walk_pair(
-    codes: Codes, links: Links, allowed: Mask, probes: tuple[Probe, Probe], both: bool, width: int, pair: ScratchPair
+    codes: Codes, links: Links, probes: tuple[Probe, Probe], both: bool, width: int, pair: ScratchPair
 ) -> tuple[int, int]:
-    """For one probe or both, fill a beam with the `width` nearest allowed nodes and the hidden ones among them.
+    """For one probe or both, fill a beam with the `width` nearest nodes, and return the beams' lengths.
 
-    Returns the beams' lengths: 0 where hidden nodes crowded the allowed ones out. The walks take turns, so that each
-    one's cache misses hide behind the other's arithmetic.
+    The walks take turns, so that each one's cache misses hide behind the other's arithmetic.
     """
     end, first = len(links.levels), _begin(pair[0])
-    second = _begin(pair[1]) if both else Progress(end, 0, 0, 0, 0, 0)
+    second = _begin(pair[1]) if both else Progress(end, 0, 0, 0, 0)
     while first.level < end or second.level < end:
         if first.level < end:
-            first = _hop(codes, links, allowed, probes[0], width, pair[0], first)
+            first = _hop(codes, links, probes[0], width, pair[0], first)
         if second.level < end:
-            second = _hop(codes, links, allowed, probes[1], width, pair[1], second)
-    return _kept(pair[0].beam, width, first), _kept(pair[1].beam, width, second)
+            second = _hop(codes, links, probes[1], width, pair[1], second)
+    return first.size, second.size

@@ -1,0 +1,64 @@
+"""The routes under /collections/{name}/rows."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from app.api.decoding import read, required
+from app.api.including import included
+from app.api.openapi import takes
+from app.api.replies import Deleted, IdsReply, Json, Page, Updated, listed, long_list
+from app.api.schemas import DeleteRequest, GetRequest, RowsRequest, UpdateRequest
+from app.api.search import result_size
+from app.api.service import Body, Named, Shared
+from app.collection.collection import Collection
+from app.collection.threads import READS, WRITES
+
+router = APIRouter(prefix="/collections/{name}/rows", tags=["rows"])
+
+
+@router.post("", response_model=IdsReply, openapi_extra=takes(RowsRequest))
+async def upsert(service: Shared, name: Named, body: Body) -> Json:
+    """Add rows, or replace those that have their ids. Once it answers, they are on disk and searchable."""
+    request, vectors = await read(body, RowsRequest)
+    ids = await WRITES.run(service.catalog.get(name).upsert, request.sent(required(vectors)))
+    return Json({"ids": listed(ids)})
+
+
+@router.post("/update", openapi_extra=takes(UpdateRequest))
+async def update(service: Shared, name: Named, body: Body) -> Updated:
+    """Set or unset metadata, or change the label, of the rows with these ids or that match the filter."""
+    request, _ = await read(body, UpdateRequest)
+    return Updated(updated=await WRITES.run(service.catalog.get(name).update, request.target(), request.edit()))
+
+
+def _page(collection: Collection, request: GetRequest) -> Json:
+    fitted, cursor, limit = collection.fitted, None, request.limit or 100
+    if request.ids is None:
+        rows = fitted.shard.page(request.filter_json, int(request.cursor or -1), limit + 1)
+        if len(rows.ids) > limit:
+            rows, cursor = rows.take(slice(limit)), str(rows.origins[limit - 1])
+    else:
+        rows = collection.find(request.target(), fitted)
+    width = 1 + fitted.space.dim * ("vector" in request.include)
+    result_size(len(rows.ids), width)
+    columns = {"id": rows.ids.tolist()} | included(collection, fitted, rows, request.include)
+
+    def part(span: range) -> list[dict[str, Any]]:
+        return [{name: values[i] for name, values in columns.items()} for i in span]
+
+    return Json({"rows": long_list(part, len(rows.ids), width), "cursor": cursor})
+
+
+@router.post("/get", response_model=Page, openapi_extra=takes(GetRequest))
+async def get_rows(service: Shared, name: Named, body: Body) -> Json:
+    """Rows by their ids, or a page of those that match the filter."""
+    request, _ = await read(body, GetRequest)
+    return await READS.run(_page, service.catalog.get(name), request)
+
+
+@router.post("/delete", openapi_extra=takes(DeleteRequest))
+async def delete_rows(service: Shared, name: Named, body: Body) -> Deleted:
+    """Delete the rows with these ids or that match the filter, and count those that existed."""
+    request, _ = await read(body, DeleteRequest)
+    return Deleted(deleted=await WRITES.run(service.catalog.get(name).delete, request.target()))

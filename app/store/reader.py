@@ -1,0 +1,76 @@
+"""Reading one version of a store."""
+
+import sqlite3
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import orjson
+
+from app.errors import Busy
+from app.index.arrays import Array, Ints
+from app.rows import Rows
+from app.store.packing import unpack, verify
+
+END = 2**62
+_PART_ROWS, _PART_BYTES = 4096, 2**22
+
+
+class Reader:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def state(self) -> dict[str, Any]:
+        state = {}
+        for key, checksum, text in self._connection.execute("SELECT * FROM state"):
+            verify(checksum, text)
+            state[key] = orjson.loads(text)
+        return state
+
+    def size(self) -> int:
+        """The rows it holds, removed ones included."""
+        return int(self._connection.execute("SELECT total(length(numbers)) / 8 FROM batches").fetchone()[0])
+
+    def removed(self, start: int, stop: int = END) -> Ints:
+        """The numbers of the rows that ended within this part of the sequence, in order."""
+        query = "SELECT number FROM removed WHERE at >= ? AND at < ? ORDER BY number"
+        return np.fromiter((number for (number,) in self._connection.execute(query, (start, stop))), np.int64)
+
+    def batches(self, start: int, stop: int, gone: Ints) -> Iterator[Rows]:
+        """The batches that begin within this part of the sequence, less the rows numbered `gone`."""
+        query, gone = "SELECT * FROM batches WHERE first >= ? AND first < ? ORDER BY first", np.append(gone, END)
+        for rows in map(unpack, self._connection.execute(query, (start, stop))):
+            kept = gone[np.searchsorted(gone, rows.numbers)] != rows.numbers
+            if kept.any():
+                yield rows if kept.all() else rows[kept]
+
+    def rows(self, start: int, stop: int = END) -> Iterator[Rows]:
+        """The rows written within this part of the sequence that were still there at its end, in sizable parts."""
+        parts, count = [], 0
+        for rows in self.batches(start, stop, self.removed(start, stop)):
+            parts.append(rows)
+            count += len(rows)
+            if count >= _PART_ROWS or count * rows.vectors[0].nbytes >= _PART_BYTES:
+                yield Rows.join(parts)
+                parts, count = [], 0
+        if parts:
+            yield Rows.join(parts)
+
+    def vectors(self, numbers: Ints, dim: int) -> Array:
+        """The vectors of these rows as they were sent, in float64."""
+        wanted, order = np.unique(numbers, return_inverse=True)
+        found, done = np.empty((len(wanted), dim)), 0
+        query = "SELECT first, dtype, numbers FROM batches WHERE first <= ? ORDER BY first DESC LIMIT 1"
+        while done < len(wanted):
+            batch = self._connection.execute(query, (int(wanted[done]),)).fetchone()
+            held = np.frombuffer(batch[2] if batch else b"", "<i8")
+            _, places, _ = np.intersect1d(held, wanted[done : done + len(held)], True, return_indices=True)
+            if not len(places) or not np.array_equal(held[places], wanted[done : done + len(places)]):
+                raise Busy("row_gone", "a row was replaced and compacted away while it was being read; try again")
+            size = dim * np.dtype(batch[1]).itemsize
+            with self._connection.blobopen("batches", "vectors", batch[0], readonly=True) as blob:
+                blob.seek(int(places[0]) * size)
+                span = blob.read(int(places[-1] + 1 - places[0]) * size)
+            found[done : done + len(places)] = np.frombuffer(span, batch[1]).reshape(-1, dim)[places - places[0]]
+            done += len(places)
+        return found[order]
