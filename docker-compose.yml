@@ -3,6 +3,11 @@ services:
     build: .
     ports:
       - "127.0.0.1:8000:8000"
+    environment:
+      NEARWISE_API_KEY: ${NEARWISE_API_KEY:-}
+      NEARWISE_READ_KEY: ${NEARWISE_READ_KEY:-}
+      # The port is published on 127.0.0.1 alone. Before you widen it, remove this line and set a key.
+      NEARWISE_ALLOW_KEYLESS: "true"
     volumes:
       - data:/data
     restart: unless-stopped

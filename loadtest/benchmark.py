@@ -15,7 +15,9 @@ def main() -> None:
     names = [module.name for module in pkgutil.iter_modules(suites.__path__)]
     parser = argparse.ArgumentParser(prog="python -m loadtest.benchmark", description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=names, default=names)
-    parser.add_argument("--data", nargs="+", choices=list(SOURCES), default=list(SOURCES), help="for the search suite")
+    parser.add_argument(
+        "--data", nargs="+", choices=list(SOURCES), default=list(SOURCES), help="for search and filters"
+    )
     parser.add_argument("--out", type=Path, default=Path("docs/benchmarks"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

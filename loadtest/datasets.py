@@ -33,6 +33,15 @@ class Dataset(NamedTuple):
         return float(np.mean((found >= 0) & (gaps <= true.max(axis=1, keepdims=True))))
 
 
+def synthetic(count: int, dim: int, latent: int = 16) -> np.ndarray:
+    """Seeded float32 rows near a subspace of `latent` dimensions, as real data tends to be."""
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((count, latent), np.float32) @ rng.standard_normal((latent, dim), np.float32)
+    for part in np.array_split(rows, 1 + count // 100_000):
+        part += 0.1 * rng.standard_normal(part.shape, np.float32)
+    return rows
+
+
 def _unpack(folder: Path, *packages: str) -> Path:
     subprocess.run(["apt-get", "download", *packages], cwd=folder, check=True)
     for archive in folder.glob("*.deb"):

@@ -55,10 +55,10 @@ class Point(NamedTuple):
     effort: float
 
 
-def sweep(search: Search, queries: np.ndarray, recall: Callable[[np.ndarray], float]) -> list[Point]:
+def sweep(search: Search, queries: np.ndarray, recall: Callable[[np.ndarray], float], steps: int = 29) -> list[Point]:
     """Recall and queries a second at rising efforts; the median of three passes."""
     points: list[Point] = []
-    for effort in np.unique(np.geomspace(K, 1280, 29).round().astype(int)).tolist():
+    for effort in np.unique(np.geomspace(K, 1280, steps).round().astype(int)).tolist():
         seconds = []
         for _ in range(3):
             started = time.perf_counter()

@@ -24,7 +24,8 @@ def packed(vectors: np.ndarray) -> dict[str, Any]:
 
 
 def disk_bytes(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    """Files may come and go meanwhile."""
+    return int(subprocess.run(["du", "-sb", folder], capture_output=True, check=False).stdout.split()[0])
 
 
 def free_port() -> int:

@@ -16,7 +16,7 @@ _OPERANDS = {
     **dict.fromkeys(["$in", "$nin"], st.lists(SCALARS, max_size=4)),
     **dict.fromkeys(["$gt", "$gte", "$lt", "$lte"], ORDERED),
     "$exists": st.booleans(),
-    "$contains": st.sampled_from(["", "a", "b", "é", "a\0"]),
+    "$contains": st.sampled_from(["", "a", "b", "é", "a\0", "\2"]),
 }
 _CONDITION = st.one_of([st.fixed_dictionaries({name: operand}) for name, operand in _OPERANDS.items()])
 _CONDITIONS = (

@@ -37,7 +37,7 @@ def create(directory: DataDirectory, room: Room, name: str, changes: Changes, ro
 
 
 def _load(folder: Path, name: str) -> tuple[Counters, Fitted]:
-    with reading(folder) as reader:
+    with reading(folder, alone=True) as reader:
         state, indexes = reader.state(), IndexCache(folder)
         counters = Counters(**state["counters"])
         fitted = Fitted.from_record(name, state["fit"], counters.text_ids, reader.size())
@@ -78,7 +78,7 @@ def restore(directory: DataDirectory, room: Room, name: str, upload: Path) -> Co
     room.require(memory=2 * size, disk=size)
     with directory.scratch() as draft:
         try:
-            with reading(upload) as reader:
+            with reading(upload, alone=True) as reader:
                 copy_store(reader, draft)
             counters, fitted = _load(draft, name)
         except (NoRoom, Cancelled, MemoryError, OSError):

@@ -60,7 +60,8 @@ def _fit(collection: Collection, changes: Changes | None) -> None:
                 asked_at = counters.sequence if changes is not None and new.shard.count else None
                 new = replace(new.with_models(settings, (changes and changes.models) or ()), asked_at=asked_at)
             if not keep:
-                indexes.save(new.index_token, new.shard.index_arrays())
+                with suppress(NoRoom):
+                    indexes.save(new.index_token, new.shard.index_arrays())
             if _commit(collection, old, new):
                 return
     finally:
@@ -71,7 +72,8 @@ def _fit(collection: Collection, changes: Changes | None) -> None:
 
 def _indexed(collection: Collection, old: Fitted, settings: Settings, through: int, unasked: bool) -> Fitted:
     count, dim = old.shard.count, old.space.dim
-    collection.room.require(memory=count * (12 * dim + 500), disk=count * (dim + 200))
+    # Disk is not asked for: this leads to compaction, which is how a full one is freed.
+    collection.room.require(memory=count * (12 * dim + 500))
     with collection.reading() as reader:
         parts = list(reader.rows(0, through)) or [Rows.empty(dim, collection.counters.text_ids)]
     # A scaling that a user fitted stays as it is. Without one, the space only holds a centre that nobody sees.

@@ -84,7 +84,7 @@ class Searcher:
     def plan(self, rows: Floats, allowed: int, k: int, recall: float, boost: float = 1) -> Plan:
         """The cheaper way to reach `recall` among `allowed` of the rows, with `boost` times the tuned effort."""
         share = allowed / max(len(rows), 1)
-        if self.curve is not None and (step := self._step(self.curve, k, recall)) and allowed:
+        if allowed and self.curve is not None and (step := self._step(self.curve, k, recall)):
             step = step if boost == 1 else step.boosted(k, boost)
             walking = step.seconds / share**0.8
             if walking < self.curve.scan_seconds[0] * self.indexed * share:

@@ -16,6 +16,8 @@ from app.shard.buffer import Buffer
 ID, LABEL = "$id", "$label"
 """Paths in metadata begin with a dot, so they never clash with these."""
 TEXT = np.dtypes.StringDType()
+_NO_NUL = {0: "\1\2\2", 1: "\1\2\3", 2: "\1\3\2", 3: "\1\3\3"}
+"""NumPy stops comparing strings at a NUL. This code has none, and keeps both order and substrings."""
 KINDS: dict[type, str] = {
     int: "number",
     float: "number",
@@ -51,7 +53,9 @@ def encode(kind: str, values: Sequence[Any]) -> tuple[Array, Array]:
     if kind == "number":
         return split_numbers(values)
     if kind == "text":
-        return np.fromiter(map(hash, values), np.int64, len(values)), np.array(values, TEXT)
+        return np.fromiter(map(hash, values), np.int64, len(values)), np.array(
+            [each.translate(_NO_NUL) for each in values], TEXT
+        )
     nothing = np.zeros(len(values), np.bool_)
     return np.array(values, np.bool_) if kind == "bool" else nothing, nothing
 

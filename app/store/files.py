@@ -31,6 +31,6 @@ def full_disk_as_no_room() -> Iterator[None]:
         yield
     except (OSError, sqlite3.OperationalError) as error:
         code = error.errno if isinstance(error, OSError) else error.sqlite_errorname
-        if code in (errno.ENOSPC, errno.EDQUOT, "SQLITE_FULL"):
+        if code in (errno.ENOSPC, errno.EDQUOT, "SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
             raise NoRoom("disk_full", "the data directory's disk is full, so nothing was written; free some") from error
         raise

@@ -41,6 +41,8 @@ class IndexCache:
             # The zip format checks each array's CRC as it is read.
             with np.load(self._path(token), allow_pickle=False) as arrays:
                 return restore(arrays)
+        except FileNotFoundError:
+            return None
         except MemoryError:
             raise
         except Exception as error:  # Damage shows as any of a dozen exceptions from zipfile and NumPy.

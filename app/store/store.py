@@ -3,14 +3,14 @@
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import orjson
 
-from app.errors import Unreadable
+from app.errors import NoRoom, Unreadable
 from app.index.arrays import Ints
 from app.rows import Rows
 from app.store.files import full_disk_as_no_room
@@ -42,9 +42,13 @@ def _connect(folder: Path, mode: str) -> sqlite3.Connection:
 
 
 @contextmanager
-def reading(folder: Path) -> Iterator[Reader]:
-    """One version of the store in this folder, whatever is committed meanwhile."""
-    with closing(_connect(folder, "ro")) as connection:
+def reading(folder: Path, alone: bool = False) -> Iterator[Reader]:
+    """One version of the store in this folder, whatever is committed meanwhile.
+
+    `alone` promises that nothing writes. A store with no log can then be read without taking a byte of disk.
+    """
+    untouched = alone and not (folder / f"{FILE}-wal").exists()
+    with closing(_connect(folder, "ro&immutable=1" if untouched else "ro")) as connection:
         connection.execute("BEGIN")
         if (found := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
             raise Unreadable("unknown_format", f"its store has format {found}, and this version reads {FORMAT}")
@@ -58,10 +62,17 @@ class Store:
 
     def __init__(self, folder: Path, mode: str = "rw") -> None:
         self.folder, self._writer = folder, _connect(folder, mode)
-        self._writer.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
+        self._settings = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
         if mode == "rw":
-            with full_disk_as_no_room():
-                self._writer.executescript(f"PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {2**23}")
+            self._settings += f"PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {2**23}"
+        with suppress(NoRoom):
+            self._set_up()
+
+    def _set_up(self) -> None:
+        """The log takes disk. On a full one the rows are still served, and each write tries this again."""
+        with full_disk_as_no_room():
+            self._writer.executescript(self._settings)
+        self._settings = ""
 
     @classmethod
     def create(cls, folder: Path, state: Mapping[str, Any], parts: Iterable[Rows]) -> None:
@@ -72,6 +83,7 @@ class Store:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
+        self._set_up()
         with full_disk_as_no_room(), self._writer as writer:
             writer.execute("BEGIN IMMEDIATE")
             yield writer
@@ -90,6 +102,7 @@ class Store:
 
     def compaction(self, through: int) -> Iterator[None]:
         """Erase the rows that ended before `through`, merge small batches and shrink the file, a step at each turn."""
+        self._set_up()
         reader = Reader(self._writer)
         gone = reader.removed(0, through)
         for start, stop in self._untidy(through, gone):

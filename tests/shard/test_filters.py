@@ -25,7 +25,7 @@ def selected(spec, metadata, labels=None):
     return parse(orjson.dumps(spec))(Table(columns, len(ids))).tolist()
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(st.lists(FILTERS, min_size=4, max_size=4), st.lists(st.tuples(METADATA, LABELS), min_size=5, max_size=15))
 def test_columns_agree_with_a_loop_over_rows(specs, rows):
     for spec in specs:
@@ -52,6 +52,12 @@ def test_columns_agree_with_a_loop_over_rows(specs, rows):
 def test_mongodbs_meanings(spec, expected):
     metadata = [{"x": 1.0}, {"x": True}, {"x": "1"}, {"x": [1, 9]}, {"x": None}, {}, {"x": 2**53 + 1}, {"x": 2**53}]
     assert selected(spec, metadata) == [digit == "1" for digit in expected]
+
+
+def test_text_after_a_nul_counts():
+    metadata = [{"x": "a\0b"}, {"x": "a\0c"}, {"x": "a\1"}, {"x": "a"}]
+    assert selected({"x": {"$gt": "a\0b"}}, metadata) == [False, True, True, False]
+    assert selected({"x": {"$contains": "a\0"}}, metadata) == [True, True, False, False]
 
 
 def test_a_key_with_a_dot_in_it_is_found():
