@@ -8,6 +8,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from app.sparse import Matrix, Sparse, stack
+
 Id: TypeAlias = int | str
 Label: TypeAlias = bool | int | str
 
@@ -29,7 +31,7 @@ class Rows:
     """The number under which the id was first written. Pages follow this order, so an update does not move a row."""
     ids: NDArray[Any]
     """int64, or strings as objects."""
-    vectors: NDArray[Any]
+    vectors: Matrix
     """float32 or float64, exactly as sent."""
     labels: NDArray[Any]
     """Objects; None where a row has no label."""
@@ -37,9 +39,10 @@ class Rows:
     """Objects: each row's JSON, as bytes."""
 
     @classmethod
-    def empty(cls, dim: int, text_ids: bool | None) -> Self:
+    def empty(cls, dim: int, text_ids: bool | None, sparse: bool = False) -> Self:
         numbers, ids = np.empty(0, np.int64), np.empty(0, object if text_ids else np.int64)
-        return cls(numbers, numbers, ids, np.empty((0, dim), np.float32), objects([]), objects([]))
+        vectors = np.empty((0, dim), np.float32)
+        return cls(numbers, numbers, ids, Sparse.of(vectors) if sparse else vectors, objects([]), objects([]))
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -51,7 +54,7 @@ class Rows:
     def join(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
-        return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
+        return cls(*(stack([getattr(part, column.name) for part in parts]) for column in fields(cls)))
 
 
 def parse_metadata(texts: NDArray[Any]) -> list[dict[str, Any]]:

@@ -36,7 +36,8 @@ class Dataset(NamedTuple):
 def synthetic(count: int, dim: int, latent: int = 16) -> np.ndarray:
     """Seeded float32 rows near a subspace of `latent` dimensions, as real data tends to be."""
     rng = np.random.default_rng(0)
-    rows = rng.standard_normal((count, latent), np.float32) @ rng.standard_normal((latent, dim), np.float32)
+    basis = rng.standard_normal((latent, dim), np.float32)
+    rows = rng.standard_normal((count, latent), np.float32) @ basis
     for part in np.array_split(rows, 1 + count // 100_000):
         part += 0.1 * rng.standard_normal(part.shape, np.float32)
     return rows
@@ -70,18 +71,25 @@ def _embed(texts: list[str]) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _wordnet(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """WordNet 3.0 (Princeton University) senses as sentence embeddings, labelled by lexicographer file."""
-    source, texts, labels = _unpack(folder, "wordnet-base") / "wordnet", [], []
-    for part in ("noun", "verb", "adj", "adv"):
-        for line in (source / f"data.{part}").read_text().splitlines():
-            if not line.startswith(" "):
-                head, gloss = line.split("|", 1)
-                _, label, _, _, word, *_ = head.split()
-                texts.append(f"{word.replace('_', ' ')}: {gloss.split(';')[0].strip()}")
-                labels.append(int(label))
+def glosses() -> tuple[list[str], np.ndarray]:
+    """WordNet 3.0 (Princeton University) senses as text, in random order, labelled by lexicographer file."""
+    texts, labels = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        source = _unpack(Path(folder), "wordnet-base") / "wordnet"
+        for part in ("noun", "verb", "adj", "adv"):
+            for line in (source / f"data.{part}").read_text().splitlines():
+                if not line.startswith(" "):
+                    head, gloss = line.split("|", 1)
+                    _, label, _, _, word, *_ = head.split()
+                    texts.append(f"{word.replace('_', ' ')}: {gloss.split(';')[0].strip()}")
+                    labels.append(int(label))
     order = np.random.default_rng(7).permutation(len(texts))
-    return _embed(texts)[order], np.array(labels)[order]
+    return [texts[i] for i in order], np.array(labels)[order]
+
+
+def _wordnet(_: Path) -> tuple[np.ndarray, np.ndarray]:
+    texts, labels = glosses()
+    return _embed(texts), labels
 
 
 def _fashion(folder: Path) -> tuple[np.ndarray, np.ndarray]:

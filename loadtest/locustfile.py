@@ -9,8 +9,9 @@ import uuid
 import httpx
 import numpy as np
 import orjson
-from locust import FastHttpUser, events, task
+from locust import FastHttpUser, constant_throughput, events, task
 
+from loadtest.datasets import synthetic
 from loadtest.server import packed
 
 COLLECTION = f"locust-{uuid.uuid4().hex[:8]}"
@@ -22,19 +23,22 @@ def add_options(parser):
     parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--dim", type=int, default=128)
     parser.add_argument("--batch", type=int, default=1, help="queries in a request")
+    parser.add_argument("--rate", type=float, default=0, help="requests a second for each user; 0 for no pause")
+    parser.add_argument("--collection", default="", help="query this one, which has --dim features, and fit none")
 
 
 @events.test_start.add_listener
 def fit(environment, **_):
-    options, rng = environment.parsed_options, np.random.default_rng(0)
-    held = max(1000, 4 * options.batch) // options.batch * options.batch
-    data = (rng.normal(size=(options.rows + held, 16)) @ rng.normal(size=(16, options.dim))).astype(np.float32)
-    body = {"collection": COLLECTION, "vectors": packed(data[held:])}
-    httpx.post(f"{environment.host}/fit", json=body, timeout=None).raise_for_status()
+    options = environment.parsed_options
+    held, name = max(1000, 4 * options.batch) // options.batch * options.batch, options.collection or COLLECTION
+    data = synthetic(options.rows + held, options.dim)
+    if not options.collection:
+        body = {"collection": name, "vectors": packed(data[held:])}
+        httpx.post(f"{environment.host}/fit", json=body, timeout=None).raise_for_status()
+    if options.rate:
+        Searcher.wait_time = constant_throughput(options.rate)
     batches = np.split(data[:held], held // options.batch)
-    bodies[:] = [
-        orjson.dumps({"collection": COLLECTION, "vectors": b}, option=orjson.OPT_SERIALIZE_NUMPY) for b in batches
-    ]
+    bodies[:] = [orjson.dumps({"collection": name, "vectors": b}, option=orjson.OPT_SERIALIZE_NUMPY) for b in batches]
     environment.stats.reset_all()
 
 
@@ -42,7 +46,8 @@ def fit(environment, **_):
 def report(environment, **_):
     total = environment.stats.total
     percentiles = ", ".join(f"p{p} {total.get_response_time_percentile(p / 100)} ms" for p in (50, 95, 99))
-    print(f"{total.total_rps * environment.parsed_options.batch:,.0f} queries a second; {percentiles}")
+    rate = total.total_rps * environment.parsed_options.batch
+    print(f"{rate:,.0f} queries a second; {percentiles}; {total.num_failures} failures")
     httpx.delete(f"{environment.host}/collections/{COLLECTION}")
 
 

@@ -1,6 +1,5 @@
 """Search libraries, called in process. Each is built on every core and searched on one."""
 
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 import rabitqlib
 
 from loadtest.driver import CORES
+from loadtest.report import timed
 
 K = 10
 Search = Callable[[np.ndarray, int], np.ndarray]
@@ -55,17 +55,15 @@ class Point(NamedTuple):
     effort: float
 
 
-def sweep(search: Search, queries: np.ndarray, recall: Callable[[np.ndarray], float], steps: int = 29) -> list[Point]:
+def sweep(
+    search: Search, queries: np.ndarray, recall: Callable[[np.ndarray], float], steps: int = 29, enough: float = 0.997
+) -> list[Point]:
     """Recall and queries a second at rising efforts; the median of three passes."""
     points: list[Point] = []
     for effort in np.unique(np.geomspace(K, 1280, steps).round().astype(int)).tolist():
-        seconds = []
-        for _ in range(3):
-            started = time.perf_counter()
-            found = search(queries, effort)
-            seconds.append(time.perf_counter() - started)
-        points.append(Point(recall(found), len(queries) / np.median(seconds), effort))
-        if points[-1].recall > 0.997:
+        seconds, found = timed(search, queries, effort)
+        points.append(Point(recall(found), len(queries) / seconds, effort))
+        if points[-1].recall > enough:
             break
     return points
 

@@ -1,19 +1,38 @@
-"""Writing results as Markdown."""
+"""Timing calls, and writing results as Markdown."""
 
 import datetime
 import re
-from collections.abc import Iterable, Sequence
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from loadtest.driver import CORES
 
 
+def timed(work: Callable[..., Any], *args: Any, passes: int = 3) -> tuple[float, Any]:
+    """The median seconds of a call, and its result."""
+    seconds = []
+    for _ in range(passes):
+        started = time.perf_counter()
+        result = work(*args)
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds), result
+
+
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def cell(value: object) -> str:
-        return f"{float(f'{value:.3g}'):,g}" if isinstance(value, float) else str(value)
+        return (
+            f"{float(f'{value:.3g}'):,.9g}"
+            if isinstance(value, float)
+            else f"{value:,}"
+            if type(value) is int
+            else str(value)
+        )
 
     lines = [header, ["---"] * len(header), *([cell(value) for value in row] for row in rows)]
     text = f"## {title}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)

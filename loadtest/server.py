@@ -17,8 +17,11 @@ import psutil
 NEARWISE = str(Path(sys.executable).with_name("nearwise"))
 
 
-def packed(vectors: np.ndarray) -> dict[str, Any]:
-    """Vectors in the base64 form."""
+def packed(vectors: Any) -> dict[str, Any]:
+    """An array in the base64 form, or a SciPy matrix as CSR."""
+    if not isinstance(vectors, np.ndarray):
+        lists = {"indptr": vectors.indptr, "indices": vectors.indices, "values": vectors.data}
+        return {name: array.tolist() for name, array in lists.items()} | {"dim": vectors.shape[1]}
     raw = base64.b64encode(np.ascontiguousarray(vectors)).decode()
     return {"base64": raw, "dim": vectors.shape[1], "dtype": vectors.dtype.name}
 
@@ -70,8 +73,8 @@ class Server:
         return self.call("GET", path)
 
     def post(self, path: str, /, **body: Any) -> Any:
-        """As `call`. An array in `vectors` is sent as base64."""
-        if isinstance(body.get("vectors"), np.ndarray):
+        """As `call`. A matrix in `vectors` is packed."""
+        if hasattr(body.get("vectors"), "shape"):
             body["vectors"] = packed(body["vectors"])
         return self.call("POST", path, body)
 
@@ -85,6 +88,11 @@ class Server:
 
     def resident_bytes(self) -> int:
         return psutil.Process(self.process.pid).memory_info().rss
+
+    def private_bytes(self) -> int:
+        """Resident memory that is not mapped files."""
+        usage = psutil.Process(self.process.pid).memory_info()
+        return usage.rss - usage.shared
 
     def kill(self) -> None:
         self.process.kill()

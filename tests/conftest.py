@@ -4,7 +4,7 @@ import pytest
 import threadpoolctl
 from hypothesis import settings
 
-from app.index.searcher import KINDS
+from app.index.kinds import KINDS
 from loadtest.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

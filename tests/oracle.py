@@ -7,10 +7,13 @@ from scipy.spatial.distance import cdist
 
 
 def distances(metric, queries, rows):
+    """`metric` is a name, or Minkowski's p."""
     queries, rows = np.asarray(queries, np.float64), np.asarray(rows, np.float64)
     if metric == "inner_product":
         return -queries @ rows.T
-    return np.nan_to_num(cdist(queries, rows, metric), nan=1.0)
+    if isinstance(metric, float):
+        return cdist(queries, rows, "minkowski", p=metric)
+    return np.nan_to_num(cdist(queries, rows, metric.replace("manhattan", "cityblock")), nan=1.0)
 
 
 def nearest(metric, queries, rows, k):

@@ -34,7 +34,7 @@ Scratch: TypeAlias = Annotated[Path, Depends(_scratch)]
 
 def _write_backup(collection: Collection, folder: Path) -> None:
     with collection.reading() as reader:
-        collection.room.require(disk=(collection.store.folder / FILE).stat().st_size)
+        collection.room.require(disk=collection.store.size())
         copy_store(reader, folder)
 
 

@@ -93,7 +93,8 @@ async def drop(service: Shared, name: Named) -> Dropped:
 async def job_state(service: Shared, id: str) -> JobState:
     job = service.jobs.get(id)
     if not job.outcome.done():
-        return JobState(job=id, state="running", progress=round(job.watch.progress, 3))
+        dropped = job.watch.cancelled and not job.watch.started
+        return JobState(job=id, state="cancelled" if dropped else "running", progress=round(job.watch.progress, 3))
     if isinstance(outcome := job.outcome.result(), Description):
         return JobState(job=id, state="done", progress=1, result=outcome)
     error, progress = outcome[1], round(job.watch.progress, 3)

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, get_args
@@ -20,27 +21,36 @@ def _schemas_in(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 @cache
-def _inner(schema: type[BaseModel], field: str) -> type[BaseModel] | None:
-    return next(_schemas_in(schema.model_fields[field].annotation), None)
+def _branches(schema: type[BaseModel], field: str) -> dict[str, type[BaseModel]]:
+    """The schemas that a field may hold, by the names that Pydantic gives them in a path: their own, or their kinds."""
+    branches: dict[str, type[BaseModel]] = {}
+    for inner in _schemas_in(schema.model_fields[field].annotation):
+        kinds = get_args(inner.model_fields["kind"].annotation) if "kind" in inner.model_fields else ()
+        branches |= dict.fromkeys([inner.__name__, *kinds], inner)
+    return branches
 
 
 def _locate(fault: ErrorDetails, schema: type[BaseModel]) -> tuple[str, type[BaseModel]]:
-    """The fault's path, less the names that Pydantic gives to the branches of a union, and the schema that it is in."""
-    path, keyed = "", False
+    """The fault's path, less the names of a union's branches, and the schema that it is in."""
+    path, keyed, branches = "", False, dict[str, type[BaseModel]]()
     for depth, part in enumerate(fault["loc"], 1):
         last = depth == len(fault["loc"])
         if isinstance(part, int):
             path += f"[{part}]"
         elif keyed or (last and fault["type"] in ("extra_forbidden", "missing")):
             path, keyed = f"{path}.{part[:100]}", False
+        elif part in branches:
+            schema = branches[part]
         elif part in schema.model_fields:
-            path, keyed = f"{path}.{part}", part == "models"
-            schema = _inner(schema, part) or schema
+            path, keyed, branches = f"{path}.{part}", part == "models", _branches(schema, part)
+            schema = next(iter(branches.values()), schema)
     return path.lstrip("."), schema
 
 
 def explain(error: ValidationError, schema: type[BaseModel]) -> InvalidInput:
     faults = [(*_locate(fault, schema), fault) for fault in error.errors(include_url=False)[:50]]
+    forms = Counter(inner for path, inner, _ in faults if path.startswith("vectors."))
+    faults = [each for each in faults if forms[each[1]] <= min(forms.values(), default=0)]
     # Of a union's branches, the one that got deepest is the one that the sender meant.
     path, inner, fault = max(
         faults, key=lambda each: (each[2]["type"] == "extra_forbidden", each[0].count(".") + each[0].count("["))

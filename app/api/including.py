@@ -9,28 +9,37 @@ import orjson
 from app.collection.collection import Collection
 from app.collection.fitted import Fitted
 from app.errors import TooLarge
-from app.index.arrays import Ints
 from app.shard.messages import Held
+from app.sparse import Matrix, Sparse
 
 MAX_METADATA_BYTES = 2**28
+_SPARSE_VALUES = 100
 
-_as_json = np.frompyfunc(orjson.Fragment, 1, 1)
+
+def values_each(fitted: Fitted, names: Sequence[str]) -> int:
+    """Roughly the numbers that a row takes in a reply."""
+    return 1 + (min(fitted.space.dim, _SPARSE_VALUES) if fitted.space.sparse else fitted.space.dim) * (
+        "vector" in names
+    )
 
 
-def included(
-    collection: Collection, fitted: Fitted, rows: Held, names: Sequence[str], lengths: Ints | None = None
-) -> dict[str, Any]:
-    """Each named field of the rows, in their shape, ready for `Json`. `lengths` marks off their padding."""
-    shape, fields = rows.numbers.shape, {}
-    real = np.ones(shape, np.bool_) if lengths is None else np.arange(shape[1]) < lengths[:, None]
+def _written(vectors: Matrix) -> Any:
+    if not isinstance(vectors, Sparse):
+        return vectors.astype(np.float64)
+    values, spans = vectors.values.astype(np.float64), map(slice, vectors.indptr[:-1], vectors.indptr[1:])
+    return [{"indices": vectors.indices[span], "values": values[span]} for span in spans]
+
+
+def included(collection: Collection, fitted: Fitted, rows: Held, names: Sequence[str]) -> dict[str, Any]:
+    """Each named field of the rows, ready for `Json`."""
+    fields = {}
     if "label" in names:
         fields["label"] = fitted.classes.decode(rows.classes).tolist()
     if "metadata" in names:
-        if (size := sum(map(len, rows.metadata[real]))) > MAX_METADATA_BYTES:
+        if (size := sum(map(len, rows.metadata))) > MAX_METADATA_BYTES:
             message = f"the metadata asked for takes {size:,} bytes, past the limit of {MAX_METADATA_BYTES:,}"
             raise TooLarge("result_too_large", f"{message}; ask for fewer rows at once")
-        fields["metadata"] = np.asarray(_as_json(rows.metadata)).tolist()
+        fields["metadata"] = list(map(orjson.Fragment, rows.metadata))
     if "vector" in names:
-        fields["vector"] = np.zeros((*shape, fitted.space.dim))
-        fields["vector"][real] = collection.vectors(rows.numbers[real])
+        fields["vector"] = _written(collection.vectors(rows.numbers))
     return fields

@@ -15,7 +15,8 @@ MAX_DEPTH = 100
 _MAX_FIELDS = 64
 _QUOTE, _BACKSLASH, _COLON, _COMMA, _LIST = b'"\\:,['
 _OPEN, _CLOSE = b"{}"  # With bit 5 set, square brackets read the same.
-_VECTORS, _VECTOR, _BASE64 = (np.frombuffer(name, np.uint8) for name in (b'"vectors"', b'"vector"', b'"base64"'))
+_VECTORS, _VECTOR = (np.frombuffer(name, np.uint8) for name in (b'"vectors"', b'"vector"'))
+_BASE64, *_CSR = (np.frombuffer(name, np.uint8) for name in (b'"base64"', b'"indptr"', b'"indices"', b'"values"'))
 
 _FAULTS = [
     ("invalid_json", "the body must be a JSON object in UTF-8, such as {{}}"),
@@ -123,7 +124,8 @@ def _find(text: bytes, at: int, name: Any, other_name: Any, keys: Ints) -> tuple
 
 
 @kernel
-def _locate(text: bytes) -> tuple[int, int, int]:
+def _locate(text: bytes, name: Any, opening: int) -> tuple[int, int, int]:
+    """The vectors if they are a list, or else their field of this name, if it begins with `opening`."""
     at, keys = 0, np.empty((_MAX_FIELDS, 2), np.int64)
     while at < len(text) and text[at] <= 32:
         at += 1
@@ -132,12 +134,17 @@ def _locate(text: bytes) -> tuple[int, int, int]:
     start, stop, depth = _find(text, at, _VECTORS, _VECTOR, keys)
     wanted = _LIST
     if depth > 0 and text[start] == _OPEN:
-        (start, stop, depth), wanted = _find(text, start, _BASE64, _BASE64, keys), _QUOTE
+        (start, stop, depth), wanted = _find(text, start, name, name, keys), opening
     return (start, stop, depth) if depth < 0 or text[start] == wanted else (0, 0, 0)
 
 
+def locate_lists(body: bytes) -> list[Span]:
+    """`indptr`, `indices` and `values`, in a body where `locate_vectors` found nothing."""
+    return [Span(*_locate(body, name, _LIST)) for name in _CSR]
+
+
 def locate_vectors(body: bytes) -> Span:
-    span = Span(*_locate(body))
+    span = Span(*_locate(body, _BASE64, _QUOTE))
     if span.depth < 0:
         code, message = _FAULTS[-1 - span.depth]
         raise InvalidInput(code, message.format(body[span.start : min(span.stop, span.start + 99)].decode("latin-1")))

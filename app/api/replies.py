@@ -8,9 +8,10 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 
 from app.collection.collection import Collection
+from app.collection.settings import SpaceChanges
 from app.index.arrays import Array
 from app.index.metrics import MetricName
-from app.index.space import ScaleName
+from app.index.scaling import ScaleName
 from app.models.validation import Validation
 from app.rows import Id, Label
 
@@ -43,12 +44,17 @@ def long_list(part: Callable[[range], Any], length: int, width: int) -> Any:
     return orjson.Fragment(b"".join([b"[", b",".join(texts), b"]"]))
 
 
+class SparseVector(BaseModel):
+    indices: list[int]
+    values: list[float]
+
+
 class Result(BaseModel):
     ids: list[Id]
     distances: list[float]
     labels: list[Label | None] = []
     metadata: list[dict[str, Any]] = []
-    vectors: list[list[float]] = []
+    vectors: list[list[float]] | list[SparseVector] = []
 
 
 class QueryReply(BaseModel):
@@ -89,8 +95,13 @@ class Description(BaseModel):
     indexed_count: int
     settled: bool = Field(description="Whether indexing and compaction have caught up with the writes.")
     dim: int
+    sparse: bool
     metric: MetricName
+    p: float | None
     scale: ScaleName
+    weights: list[float] | dict[str, float]
+    reduce: int
+    feature_names: list[str]
     memory_bytes: int
     index: IndexDescription
     models: dict[str, ModelDescription]
@@ -106,8 +117,8 @@ class Description(BaseModel):
             indexed_count=status.indexed_rows,
             settled=settled,
             dim=fitted.space.dim,
-            metric=settings.metric,
-            scale=settings.scale,
+            sparse=fitted.space.sparse,
+            **{name: getattr(settings, name) for name in (*SpaceChanges.model_fields, "feature_names")},
             memory_bytes=status.memory_bytes,
             index=IndexDescription(
                 kind=status.kind,
@@ -141,7 +152,7 @@ class State(BaseModel):
 
 class Row(BaseModel):
     id: Id
-    vector: list[float] = []
+    vector: list[float] | SparseVector = []
     label: Label | None = None
     metadata: dict[str, Any] = {}
 

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from app.api.decoding import read, required
-from app.api.including import included
+from app.api.including import included, values_each
 from app.api.openapi import takes
 from app.api.replies import Deleted, IdsReply, Json, Page, Updated, listed, long_list
 from app.api.schemas import DeleteRequest, GetRequest, RowsRequest, UpdateRequest
@@ -40,7 +40,7 @@ def _page(collection: Collection, request: GetRequest) -> Json:
             rows, cursor = rows.take(slice(limit)), str(rows.origins[limit - 1])
     else:
         rows = collection.find(request.target(), fitted)
-    width = 1 + fitted.space.dim * ("vector" in request.include)
+    width = values_each(fitted, request.include)
     result_size(len(rows.ids), width)
     columns = {"id": rows.ids.tolist()} | included(collection, fitted, rows, request.include)
 

@@ -1,20 +1,21 @@
 """The bodies of requests. Their examples, sent in the order of the OpenAPI file, all succeed."""
 
+import math
 import re
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import ConfigDict, Field, model_validator
 
-from app.api.vectors import MAX_DIM
 from app.collection.editing import Edit, Target
 from app.collection.intake import Sent, to_json
 from app.collection.settings import Changes, Recall
 from app.errors import InvalidInput
-from app.index.arrays import Array
+from app.index.tuning import USUAL_K
 from app.shard.filters import parse
-from app.shard.messages import Search, Shaping
+from app.shard.messages import MAX_RESULTS, Search, Shaping
 from app.shard.shaping import PLAIN
+from app.sparse import MAX_DIM, MAX_SPARSE_DIM, Matrix
 from app.strict import NAME_PATTERN, Name, Strict
 
 Integer: TypeAlias = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)]
@@ -55,8 +56,17 @@ class Base64Vectors(Strict):
     dtype: Literal["float32", "float64"] = "float32"
 
 
+class CsrVectors(Strict):
+    """Row i has values[indptr[i]:indptr[i + 1]], at the same stretch of `indices`."""
+
+    indptr: list[int]
+    indices: list[int]
+    values: list[float]
+    dim: int = Field(ge=1, le=MAX_SPARSE_DIM)
+
+
 class WithVectors(Strict):
-    vectors: list[list[float]] | Base64Vectors | None = None
+    vectors: list[list[float]] | Base64Vectors | CsrVectors | None = None
 
 
 class RowFields(WithVectors):
@@ -64,7 +74,7 @@ class RowFields(WithVectors):
     labels: Annotated[list[bool | Integer | Text | None], Field(fail_fast=True)] | None = None
     metadata: Annotated[list[dict[str, Any] | None], Field(fail_fast=True)] | None = None
 
-    def sent(self, vectors: Array) -> Sent:
+    def sent(self, vectors: Matrix) -> Sent:
         return Sent(vectors, self.ids, self.labels, self.metadata)
 
 
@@ -75,7 +85,7 @@ class RowsRequest(RowFields):
 class CreateRequest(Changes):
     model_config = _example(dim=2, scale="standard")
 
-    dim: int = Field(ge=1, le=MAX_DIM)
+    dim: int = Field(ge=1, le=MAX_SPARSE_DIM)
 
 
 class FitRequest(Changes, RowFields):
@@ -122,7 +132,8 @@ class QueryRequest(Queries, Filtered):
     )
 
     ids: Ids | None = Field(None, description="Stored rows as the queries, each left out of its own result.")
-    k: int = Field(10, ge=1, le=MAX_K)
+    k: int | None = Field(None, ge=1, le=MAX_K, description="10 when left out; with `radius`, no limit.")
+    radius: float | None = Field(None, description="The greatest distance to return. With it, the search is exact.")
     recall: Recall | None = Field(None, description="In place of the collection's target; 1 is exact search.")
     include: Include = Field([])
     offset: int | None = Field(None, ge=0, le=MAX_K, description="Results to skip. With it, the search is exact.")
@@ -136,7 +147,7 @@ class QueryRequest(Queries, Filtered):
     def _options_agree(self) -> Self:
         if self.group_size is not None and self.group_by is None:
             raise ValueError("`group_size` goes with `group_by`")
-        if self.diversity and (self.offset or self.k > _MAX_DIVERSE_K):
+        if self.diversity and (self.offset or (self.k or 0) > _MAX_DIVERSE_K):
             raise ValueError(f"`diversity` chooses one set of up to {_MAX_DIVERSE_K:,} rows, so it cannot be paged")
         return self
 
@@ -147,10 +158,12 @@ class QueryRequest(Queries, Filtered):
     def search(self, usual_recall: float) -> Search:
         """Remembered, as the decoder hands out one request for many bodies."""
         if usual_recall not in self._searches:
-            shaping = Shaping(self.offset or 0, self.group_by, self.group_size or 1, self.diversity or 0)
-            recall = (self.recall or usual_recall) if self.offset is None else 1
+            radius = math.inf if self.radius is None else self.radius
+            shaping = Shaping(self.offset or 0, self.group_by, self.group_size or 1, self.diversity or 0, radius)
+            recall = (self.recall or usual_recall) if self.offset is None and self.radius is None else 1
+            k = self.k or (USUAL_K if self.radius is None or self.diversity else MAX_RESULTS + 1)
             options = False, self.filter_json, bool(self.include), None if shaping == PLAIN else shaping
-            self._searches[usual_recall] = Search(self.k, recall, *options)
+            self._searches[usual_recall] = Search(k, recall, *options)
         return self._searches[usual_recall]
 
 

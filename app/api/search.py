@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from fastapi import APIRouter
 
 from app.api.decoding import read, required
-from app.api.including import included
+from app.api.including import included, values_each
 from app.api.openapi import takes
 from app.api.replies import ClassifyReply, Json, QueryReply, listed, long_list
 from app.api.schemas import ClassifyRequest, QueryRequest
@@ -18,9 +19,8 @@ from app.collection.fitted import Fitted
 from app.collection.intake import check_id_kind
 from app.collection.threads import READS
 from app.errors import TooLarge
-from app.shard.messages import Hits, Search
+from app.shard.messages import MAX_RESULTS, Held, Hits, Search
 
-MAX_RESULTS = 10_000_000
 _INLINE_RESULTS = 4000
 _RESULT_BYTES = 25
 
@@ -50,23 +50,19 @@ def _plain_reply(hits: Hits) -> Json:
 
 
 def _full_reply(collection: Collection, fitted: Fitted, hits: Hits, include: Sequence[str]) -> Json:
-    if hits.lengths is None and not include:
+    if hits.bounds is None and not include:
         return _plain_reply(hits)
-    columns = {"ids": listed(hits.ids), "distances": hits.distances}
+    size = result_size(hits.ids.size, values_each(fitted, include))
+    columns = {"ids": listed(hits.ids.ravel()), "distances": hits.distances.ravel()}
     if hits.details:
-        extra = included(collection, fitted, hits.details, include, hits.lengths)
+        extra = included(collection, fitted, Held(*(column.ravel() for column in hits.details)), include)
         columns |= {name if name == "metadata" else f"{name}s": values for name, values in extra.items()}
-    count, width = hits.distances.shape
-    lengths = [width] * count if hits.lengths is None else hits.lengths.tolist()
+    bounds = (np.arange(len(hits.ids) + 1) * hits.ids.shape[1] if hits.bounds is None else hits.bounds).tolist()
 
     def part(span: range) -> list[dict[str, Any]]:
-        return [{name: values[q][: lengths[q]] for name, values in columns.items()} for q in span]
+        return [{name: values[bounds[q] : bounds[q + 1]] for name, values in columns.items()} for q in span]
 
-    return Json({"results": long_list(part, count, width * _values_each(fitted, include)), "exact": hits.exact})
-
-
-def _values_each(fitted: Fitted, include: Sequence[str]) -> int:
-    return 1 + fitted.space.dim * ("vector" in include)
+    return Json({"results": long_list(part, len(bounds) - 1, size // len(bounds)), "exact": hits.exact})
 
 
 @router.post("/query", response_model=QueryReply, openapi_extra=takes(QueryRequest))
@@ -77,7 +73,9 @@ async def query(service: Shared, body: Body) -> Json:
     fitted, ids, include = collection.fitted, request.ids, request.include
     search = request.search(fitted.settings.recall)
     count = len(required(vectors) if ids is None else ids)
-    size = result_size(count, min(search.k, fitted.shard.count) * _values_each(fitted, include))
+    # What a radius will find is not known yet, so it is counted as it comes.
+    each = 1 if request.radius is not None else min(search.k, fitted.shard.count) * values_each(fitted, include)
+    size = result_size(count, each)
     if size < _INLINE_RESULTS and vectors is not None and not include and not search.shaping:
         return _plain_reply(await service.batcher.search(fitted, search, vectors))
     with _making(service, size):
@@ -86,7 +84,7 @@ async def query(service: Shared, body: Body) -> Json:
         else:
             check_id_kind(ids, collection.counters.text_ids)
             hits = await READS.run(fitted.shard.search_from, search, ids)
-        if size < _INLINE_RESULTS and "vector" not in include:
+        if hits.ids.size < _INLINE_RESULTS and "vector" not in include:
             return _full_reply(collection, fitted, hits, include)
         return await READS.run(_full_reply, collection, fitted, hits, include)
 

@@ -27,6 +27,7 @@ from app.collection.warm_up import warm_up
 from app.config import Config
 from app.errors import Busy
 from app.index.pool import POOL
+from app.shard.buffer import MappedBuffer
 
 _PATIENCE = 120
 """Seconds that a request waits for a server that is starting."""
@@ -53,6 +54,7 @@ class Service:
     async def running(self, _: Any) -> AsyncIterator[None]:
         """Loading goes on in the background, so that /health answers at once."""
         POOL.resize(self.config.threads)
+        MappedBuffer.folder = self.catalog.directory.scratch_folder
         sys.setswitchinterval(0.001)  # How long a fit's Python code may keep the event loop waiting for the GIL.
         threadpoolctl.threadpool_limits(1)  # BLAS's own threads would spin against the pool's.
         self._loading = FITS.run(self._load)

@@ -15,8 +15,8 @@ import simdjson
 from app.api.outline import Span
 from app.errors import InvalidInput, TooLarge
 from app.index.arrays import Array, Doubles
+from app.sparse import MAX_DIM
 
-MAX_DIM = 65_536
 _PIECE = 2**18
 """Bytes parsed at a time. The parser holds the GIL, and other requests run between pieces."""
 _BETWEEN_ROWS = re.compile(rb"[ \t\r\n]*,[ \t\r\n]*(?=\[)")
@@ -50,6 +50,19 @@ def _parse_fast(piece: bytes, flat: bool = False) -> Doubles | None:
         return np.frombuffer(rows.as_buffer(of_type="d")).reshape(len(rows), width)
     except (ValueError, TypeError, RuntimeError):
         return None
+
+
+def flat_list(body: bytes, span: Span, code: str) -> Array:
+    """Numbers as float64 ("d") or int64 ("i"). ValueError or TypeError says that they are something else."""
+    parts, start, stop = [], span.start + 1, span.stop - 1
+    while start <= stop:
+        end = end if (end := body.find(b",", start + _PIECE, stop)) > 0 else stop
+        piece: Any = simdjson.Parser().parse(b"[%b]" % body[start:end])
+        parts.append(np.frombuffer(piece.as_buffer(of_type=code), np.int64 if code == "i" else np.float64))
+        start = end + 1
+    if span.depth != 1 or (len(parts) > 1 and not len(parts[-1])):
+        raise ValueError
+    return np.concatenate(parts)
 
 
 def _parse_slowly(piece: bytes, first: int, dim: int | None) -> Doubles:

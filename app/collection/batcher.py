@@ -7,15 +7,14 @@ from collections import Counter
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
 from prometheus_client import Histogram
 
 from app.collection.fitted import Fitted
 from app.collection.threads import READS
-from app.errors import InvalidInput
-from app.index.arrays import Array
+from app.errors import NearwiseError
 from app.index.pool import POOL
 from app.shard.messages import Hits, Search
+from app.sparse import Matrix, stack
 
 _BATCH_ALREADY = 64
 """A request with this many queries gains nothing from company."""
@@ -28,13 +27,13 @@ Key: TypeAlias = tuple[Fitted, Search]
 
 
 class _Request(NamedTuple):
-    vectors: Array
+    vectors: Matrix
     answer: asyncio.Future[Hits]
 
 
-def _search(key: Key, vectors: Array) -> Hits:
+def _search(key: Key, vectors: Matrix) -> Hits:
     fitted, search = key
-    queries = fitted.place(vectors)
+    queries = fitted.space.place(vectors)
     _SIZES.observe(len(queries))
     return fitted.shard.search(search, queries)
 
@@ -43,10 +42,14 @@ def _search_all(key: Key, requests: list[_Request]) -> list[Hits | Exception]:
     try:
         if len(requests) == 1:
             return [_search(key, requests[0].vectors)]
-        hits = _search(key, np.concatenate([request.vectors for request in requests]))
+        hits = _search(key, stack([request.vectors for request in requests]))
     except Exception as error:
-        if isinstance(error, InvalidInput) and error.code == "invalid_value" and len(requests) > 1:
-            # A bad value must fail only the request that sent it.
+        if (
+            isinstance(error, NearwiseError)
+            and error.code in ("invalid_value", "result_too_large")
+            and len(requests) > 1
+        ):
+            # A bad value or a wide radius must fail only the request that sent it.
             return [_search_all(key, [request])[0] for request in requests]
         return [error] * len(requests)
     stop = 0
@@ -75,8 +78,8 @@ class Batcher:
         """Whether a query came within the last second."""
         return time.monotonic() - self._last_search < 1
 
-    def search(self, fitted: Fitted, search: Search, vectors: Array) -> asyncio.Future[Hits]:
-        fitted.check_dimension(vectors)
+    def search(self, fitted: Fitted, search: Search, vectors: Matrix) -> asyncio.Future[Hits]:
+        vectors = fitted.conformed(vectors)
         key, self._last_search = (fitted, search), time.monotonic()
         if not 0 < len(vectors) < _BATCH_ALREADY:
             return READS.run(_search, key, vectors)

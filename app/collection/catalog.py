@@ -13,6 +13,7 @@ from app.collection.room import Room
 from app.collection.settings import Changes, Settings
 from app.errors import Conflict, NotFound, Unreadable
 from app.rows import Rows
+from app.sparse import MAX_DIM
 from app.store.directory import DataDirectory
 
 _log = logging.getLogger(__name__)
@@ -92,7 +93,7 @@ class Catalog:
     def ensure(self, name: str, changes: Changes, dim: int) -> Collection:
         """An empty collection; or the one of that name, if it agrees with all that is stated."""
         if not self._exists(name):
-            return self.create(name, changes, Rows.empty(dim, None), replace=False)
+            return self.create(name, changes, Rows.empty(dim, None, sparse=dim > MAX_DIM), replace=False)
         fitted = (collection := self.get(name)).fitted
         asked = fitted.settings.changed(changes)
         has = {"dim": fitted.space.dim} | {field: getattr(fitted.settings, field) for field in Settings.model_fields}

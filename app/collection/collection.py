@@ -15,10 +15,10 @@ from app.collection.intake import Counters, Sent, check_id_kind, encode_metadata
 from app.collection.room import Room
 from app.errors import Conflict, NotFound
 from app.index.arrays import Array, Ints
-from app.index.space import Space
 from app.index.watch import Watch
 from app.rows import Rows, objects, parse_metadata
 from app.shard.messages import Held
+from app.sparse import Matrix
 from app.store.packing import row_bytes
 from app.store.reader import Reader
 from app.store.store import NOTHING, Store, reading
@@ -82,7 +82,7 @@ class Collection:
         with self.writing():
             old = self.find(target)
             if count := len(old.ids):
-                self.room.require(memory=3 * 8 * count * self.fitted.space.dim)
+                self.room.require(memory=4 * self.fitted.shard.rebuild_bytes() * count // self.fitted.shard.count)
                 metadata = list(map(edit.apply, parse_metadata(old.metadata), old.ids.tolist()))
                 labels = objects(edit.label * count) if edit.label else self.fitted.classes.decode(old.classes)
                 numbers = np.arange(self.counters.sequence, self.counters.sequence + count)
@@ -103,31 +103,37 @@ class Collection:
         check_id_kind(target.ids, self.counters.text_ids)
         return shard.with_ids(list(dict.fromkeys(target.ids)))
 
-    def vectors(self, numbers: Ints) -> Array:
+    def vectors(self, numbers: Ints) -> Matrix:
+        """As they were sent."""
+        if not len(numbers):
+            return self.fitted.conformed(np.empty((0, 0)))
         with self.reading() as reader:
             return reader.vectors(numbers, self.fitted.space.dim)
 
     def _write(self, rows: Rows, removed: Ints) -> None:
         """All that can fail comes before the commit."""
-        fitted, counters = self._ready_for(rows), self.counters.after(rows)
+        fitted, counters = self._ready_for(rows), self.counters.after(rows, len(removed))
+        rows = replace(rows, vectors=fitted.conformed(rows.vectors))
         if len(rows):
             size = footprint(rows)
-            self.room.require(memory=2 * size + fitted.shard.growth_bytes(len(rows)), disk=2 * size)
+            self.room.require(memory=2 * size + fitted.shard.headroom(len(rows)), disk=2 * size)
         placed = fitted.placed(rows)
         fitted.shard.prepare(placed)
         state = {"counters": counters._asdict()} | ({} if fitted is self.fitted else {"fit": fitted.record()})
         self.store.commit(state, [rows], removed, self.counters.sequence)
         fitted.shard.write([placed], removed)
+        self.compacted &= fitted.shard is self.fitted.shard
         self.fitted, self.counters, self.last_write = fitted, counters, time.monotonic()
 
     def _ready_for(self, rows: Rows) -> Fitted:
         fitted = self.fitted
-        fitted.check_dimension(rows.vectors)
-        if fitted.asked_at is None and fitted.shard.backlog()[:2] == (0, 0):
-            # The first rows decide the kind of ids, and give the space its centre and scale.
-            space = Space.fit(fitted.space.metric, fitted.settings.scale, [rows.vectors])
-            blank = Fitted.blank(fitted.name, fitted.settings, space, rows, fitted.through, 0)
-            fitted = replace(fitted, space=space, shard=blank.shard, classes=blank.classes)
+        if not fitted.shard.count and (fitted.asked_at is None or not fitted.settings.learns):
+            # Rows that find none give the space its centre and scale. The first ever also decide if it is sparse.
+            first_ever = self.counters.text_ids is None and rows.vectors.shape[1] == fitted.space.dim
+            vectors = rows.vectors if first_ever else fitted.conformed(rows.vectors)
+            like, space = replace(rows, vectors=vectors), fitted.settings.space([vectors])
+            blank = Fitted.blank(fitted.name, fitted.settings, space, like, self.counters.sequence, 0)
+            fitted = replace(blank, asked_at=fitted.asked_at, models=fitted.models)
         return fitted.with_usual_model() if any(label is not None for label in rows.labels) else fitted
 
     def _yield_to_the_index(self, count: int) -> None:

@@ -1,8 +1,9 @@
 """One fit of a collection: its space, shard and models. Writes reach its shard; the next fit replaces it whole."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +11,9 @@ from pydantic import BaseModel, Field
 
 from app.collection.classes import Classes
 from app.collection.settings import Settings
-from app.errors import InvalidInput
-from app.index.arrays import Array, Doubles, Floats, Ints
-from app.index.metrics import METRICS
+from app.errors import InvalidInput, TooLarge
+from app.index.arrays import Array, Doubles, Ints
+from app.index.kinds import ON_DISK
 from app.index.space import Space
 from app.index.watch import checkpoint, stage
 from app.models.knn import Knn, KnnSettings
@@ -20,16 +21,18 @@ from app.rows import Rows
 from app.shard.fields import flatten
 from app.shard.messages import Held, Placed, Search
 from app.shard.shard import Shard
+from app.sparse import Matrix, Sparse, dense
 from app.store.reader import Reader
 from app.store.store import NOTHING
+
+_MOST_DENSIFIED = 2**26
 
 
 class _Record(BaseModel):
     """What the store keeps of a fit, beside the rows."""
 
     settings: Settings
-    space: list[tuple[float, float]] = Field(min_length=1)
-    """Each feature's centre and factor."""
+    space: Space
     through: int
     asked_at: int | None
     index_token: str = Field(pattern="^[0-9a-f]{16}$")
@@ -54,17 +57,16 @@ class Fitted:
     def blank(cls, name: str, settings: Settings, space: Space, like: Rows, through: int, capacity: int) -> Self:
         """With an empty shard, for rows like these."""
         classes = Classes()
-        shard = Shard(space.metric, _placed(like[:0], space, classes), capacity)
+        shard = Shard(space.metric, _placed(like[:0], space, classes), capacity, settings.kind == ON_DISK)
         return cls(name, settings, space, shard, classes, through)
 
     @classmethod
     def on_rows(
-        cls, name: str, settings: Settings, parts: list[Rows], through: int, space: Space | None = None
+        cls, name: str, settings: Settings, space: Space, parts: Iterator[Rows], through: int, count: int
     ) -> Self:
-        """A new index, in `space` or a new one, with no models yet. It empties `parts` as it goes, to spare memory."""
-        space = space or Space.fit(METRICS[settings.metric], settings.scale, [part.vectors for part in parts])
-        fitted = cls.blank(name, settings, space, parts[0], through, sum(map(len, parts)))
-        fitted.add(parts.pop(0) for _ in range(len(parts)))
+        """A new index on `count` rows in at least one part, with no models yet."""
+        fitted = cls.blank(name, settings, space, first := next(parts), through, count)
+        fitted.add(chain([first], parts))
         with stage(0.05, 0.9):
             fitted.shard.fit_index(settings.kind, settings.recall)
         return fitted
@@ -95,18 +97,28 @@ class Fitted:
             return self
         return replace(self, settings=_with_usual_model(self.settings), models={"knn": Knn()})
 
-    def check_dimension(self, vectors: Array) -> None:
-        if len(vectors) and (dim := vectors.shape[1]) != self.space.dim:
-            message = f"vectors[0] has {dim} values, but collection '{self.name}' has {self.space.dim} features"
-            raise InvalidInput("dimension_mismatch", message)
+    def conformed(self, vectors: Matrix) -> Matrix:
+        """The vectors, dense or sparse as the collection is."""
+        space = self.space
+        if vectors.shape[1] != space.dim:
+            if len(vectors):
+                has = f"vectors[0] has {vectors.shape[1]} values"
+                raise InvalidInput(
+                    "dimension_mismatch", f"{has}, but collection '{self.name}' has {space.dim} features"
+                )
+            vectors = np.empty((0, space.dim))
+        if isinstance(vectors, Sparse) == space.sparse:
+            return vectors
+        if not space.sparse and len(vectors) * space.dim > _MOST_DENSIFIED:
+            message = f"collection '{self.name}' is dense, and takes up to {_MOST_DENSIFIED:,} values at once from CSR"
+            raise TooLarge("body_too_large", message)
+        return Sparse.of(vectors) if space.sparse else dense(vectors)
 
-    def place(self, vectors: Array) -> Floats:
-        self.check_dimension(vectors)
-        return self.space.place(vectors.reshape(len(vectors), self.space.dim))
+    def place(self, vectors: Matrix) -> Matrix:
+        return self.space.place(self.conformed(vectors))
 
     def placed(self, rows: Rows) -> Placed:
-        self.check_dimension(rows.vectors)
-        return _placed(rows, self.space, self.classes)
+        return _placed(replace(rows, vectors=self.conformed(rows.vectors)), self.space, self.classes)
 
     def add(self, parts: Iterable[Rows], removed: Ints = NOTHING) -> None:
         self.shard.write(map(self.placed, parts), removed)
@@ -117,16 +129,14 @@ class Fitted:
         self.add(reader.rows(self.through), removed[removed < self.through])
 
     def record(self) -> dict[str, Any]:
-        space = np.column_stack([self.space.centre, self.space.factor]).tolist()
-        kept = {name: getattr(self, name) for name in _Record.model_fields}
-        return _Record.model_validate(kept | {"space": space}).model_dump()
+        return _Record(**{name: getattr(self, name) for name in _Record.model_fields}).model_dump(mode="json")
 
     @classmethod
     def from_record(cls, name: str, record: dict[str, Any], text_ids: bool | None, capacity: int) -> Self:
         """With an empty shard."""
         kept = _Record.model_validate(record)
-        space = Space(METRICS[kept.settings.metric], *np.array(kept.space).T.copy())
-        blank = cls.blank(name, kept.settings, space, Rows.empty(space.dim, text_ids), kept.through, capacity)
+        like = Rows.empty(kept.space.dim, text_ids, kept.space.sparse)
+        blank = cls.blank(name, kept.settings, kept.space, like, kept.through, capacity)
         return replace(blank, asked_at=kept.asked_at, index_token=kept.index_token, models=kept.models)
 
 

@@ -24,7 +24,8 @@ from app.store.store import FILE, Store, reading
 def create(directory: DataDirectory, room: Room, name: str, changes: Changes, rows: Rows) -> Collection:
     settings, counters = Settings().changed(changes), Counters().after(rows)
     room.require(memory=2 * footprint(rows), disk=footprint(rows) + 2**16)
-    fitted = Fitted.on_rows(name, settings, [rows], counters.sequence).with_models(settings, changes.models or ())
+    fitted = Fitted.on_rows(name, settings, settings.space([rows.vectors]), iter([rows]), counters.sequence, len(rows))
+    fitted = fitted.with_models(settings, changes.models or ())
     fitted.shard.check_columns()
     fitted = replace(fitted, asked_at=counters.sequence if len(rows) else None)
     with directory.scratch() as draft:
@@ -48,6 +49,10 @@ def _load(folder: Path, name: str) -> tuple[Counters, Fitted]:
                 indexes.save(fitted.index_token, fitted.shard.index_arrays())
         indexes.keep_only(fitted.index_token)
         fitted.catch_up(reader)
+    if fitted.shard.count != counters.rows:
+        raise Unreadable(
+            "store_damaged", f"its store is damaged: it gives {fitted.shard.count} of {counters.rows} rows"
+        )
     return counters, fitted
 
 

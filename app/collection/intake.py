@@ -11,6 +11,7 @@ from app.errors import InvalidInput, TooLarge
 from app.index.arrays import Array
 from app.index.space import check_values
 from app.rows import NO_METADATA, Id, Label, Rows, objects
+from app.sparse import Matrix
 
 MAX_METADATA_BYTES = 2**20
 _LARGEST_ID = 2**63 - 1
@@ -19,7 +20,7 @@ _LARGEST_ID = 2**63 - 1
 class Sent(NamedTuple):
     """Rows as a request gives them."""
 
-    vectors: Array
+    vectors: Matrix
     ids: Sequence[Id] | None = None
     labels: Sequence[Label | None] | None = None
     metadata: Sequence[dict[str, Any] | None] | None = None
@@ -32,12 +33,15 @@ class Counters(NamedTuple):
     """Above every integer id so far."""
     text_ids: bool | None = None
     """Which kind the ids are, once there are any."""
+    rows: int = 0
+    """How many are alive. A store that gives another number is damaged."""
 
-    def after(self, rows: Rows) -> "Counters":
+    def after(self, rows: Rows, removed: int = 0) -> "Counters":
         if not len(rows):
-            return self._replace(sequence=self.sequence + 1)
+            return self._replace(sequence=self.sequence + 1, rows=self.rows - removed)
         text = rows.ids.dtype == object
-        return Counters(self.sequence + len(rows), 0 if text else max(self.next_id, int(rows.ids.max()) + 1), text)
+        next_id = 0 if text else max(self.next_id, int(rows.ids.max()) + 1)
+        return Counters(self.sequence + len(rows), next_id, text, self.rows + len(rows) - removed)
 
 
 def to_json(value: Any, where: str) -> bytes:

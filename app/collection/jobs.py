@@ -46,11 +46,11 @@ class Jobs(Generic[T]):
         return self._jobs[id]
 
     async def cancel(self, *jobs: Job[T]) -> None:
-        """Returns once they have ended. One that had already committed ends as done."""
+        """Returns once those that had started have ended. One that had already committed ends as done."""
         for job in jobs:
             job.watch.cancelled = True
-        if jobs:
-            await asyncio.wait([job.outcome for job in jobs])
+        if started := [job.outcome for job in jobs if job.watch.started]:
+            await asyncio.wait(started)
 
     async def cancel_all(self) -> None:
         await self.cancel(*self._jobs.values())

@@ -2,6 +2,9 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
+
+import numpy as np
 
 from app.collection.collection import Collection
 from app.collection.fitted import Fitted
@@ -10,6 +13,8 @@ from app.errors import Conflict, NoRoom, NotFound
 from app.index.watch import Watch, checkpoint
 from app.rows import Rows
 from app.store.index_cache import IndexCache
+
+_SAMPLED_VALUES = 2**20
 
 
 def refit(collection: Collection, changes: Changes) -> None:
@@ -41,7 +46,7 @@ def rebuild(collection: Collection, watch: Watch) -> None:
 def _would_keep(fitted: Fitted, through: int, collection: Collection, changes: Changes) -> bool:
     """Whether an index built at `through` under this fit's settings is the one that the changes would give now."""
     settings = fitted.settings.changed(changes)
-    same_space = settings.scale == "none" or fitted.asked_at in (None, through)
+    same_space = not settings.learns or fitted.asked_at == through
     return through == collection.counters.sequence and same_space and settings.same_index(fitted.settings)
 
 
@@ -71,14 +76,20 @@ def _fit(collection: Collection, changes: Changes | None) -> None:
 
 
 def _indexed(collection: Collection, old: Fitted, settings: Settings, through: int, unasked: bool) -> Fitted:
-    count, dim = old.shard.count, old.space.dim
-    # Disk is not asked for: this leads to compaction, which is how a full one is freed.
-    collection.room.require(memory=count * (12 * dim + 500))
-    with collection.reading() as reader:
-        parts = list(reader.rows(0, through)) or [Rows.empty(dim, collection.counters.text_ids)]
+    """Rows stream from the store into the new shard. Only a space that learns from them needs them all at once."""
+    count, space = old.shard.count, old.space
+    empty = Rows.empty(space.dim, collection.counters.text_ids, space.sparse)
     # A scaling that a user fitted stays as it is. Without one, the space only holds a centre that nobody sees.
-    fixed = unasked and old.asked_at is not None and (settings.scale != "none" or not count)
-    return Fitted.on_rows(old.name, settings, parts, through, old.space if fixed else None)
+    fixed = unasked and old.asked_at is not None and (settings.learns or not count)
+    whole = not fixed and (settings.learns or not settings.same_index(old.settings))
+    # Disk is not asked for: this leads to compaction, which is how a full one is freed.
+    collection.room.require(memory=2 * collection.store.size() if whole else old.shard.rebuild_bytes())
+    with collection.reading() as reader:
+        if not fixed:
+            stride = 1 if settings.learns else 1 + count * space.dim // _SAMPLED_VALUES
+            chosen = (rows.vectors[np.arange(0, len(rows), stride)] for rows in reader.rows(0, through))
+            space = settings.space([empty.vectors, *chosen])
+        return Fitted.on_rows(old.name, settings, space, chain([empty], reader.rows(0, through)), through, count)
 
 
 def _commit(collection: Collection, old: Fitted, new: Fitted) -> bool:

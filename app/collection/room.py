@@ -33,7 +33,9 @@ class Room:
         self._folder, self._limit, self._process = folder, max_memory or _usual_limit(), psutil.Process()
 
     def _free_memory(self) -> int:
-        return self._limit - int(self._process.memory_info().rss)
+        # Pages of files, such as mapped rows, are the system's to take back.
+        usage = self._process.memory_info()
+        return self._limit - int(usage.rss - getattr(usage, "shared", 0))
 
     def require(self, memory: int = 0, disk: int = 0) -> None:
         if memory and memory > self._free_memory():

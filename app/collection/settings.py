@@ -1,16 +1,26 @@
 """What users choose about a collection."""
 
-from typing import Annotated, Self, TypeAlias
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, Any, Self, TypeAlias
 
+import numpy as np
 from pydantic import BaseModel, Field
 
-from app.index.metrics import MetricName
-from app.index.searcher import IndexKind
-from app.index.space import ScaleName
+from app.errors import InvalidInput, TooLarge
+from app.index.kinds import IndexKind, check_kind
+from app.index.metrics import METRICS, MetricName
+from app.index.scaling import ScaleName
+from app.index.space import Space
 from app.models.knn import KnnSettings
+from app.sparse import Matrix, Sparse
 from app.strict import Name, Strict
 
+Weight: TypeAlias = Annotated[float, Field(ge=0, le=1e15)]
+FeatureName: TypeAlias = Annotated[str, Field(max_length=1024)]
 Recall: TypeAlias = Annotated[float, Field(gt=0, le=1)]
+
+_MOST_BASIS = 2**25
 
 
 class IndexChanges(Strict):
@@ -18,11 +28,20 @@ class IndexChanges(Strict):
     recall: Recall | None = Field(None, description="0.99 for a new collection; 1 is exact search.")
 
 
-class Changes(Strict):
+class SpaceChanges(Strict):
+    metric: MetricName | None = Field(None, description="`euclidean` for a new collection.")
+    p: float | None = Field(None, ge=1, le=1e6, description="Of `minkowski`; 2 when left out.")
+    scale: ScaleName | None = Field(None, description="`none` for a new collection.")
+    weights: list[Weight] | dict[FeatureName, Weight] | None = Field(
+        None, description="Multiplies each feature after scaling: a list, or an object by name. Empty for none."
+    )
+    reduce: int | None = Field(None, ge=0, description="Principal components to keep; 0 for no reduction.")
+
+
+class Changes(SpaceChanges):
     """Settings as a fit names them. Those left out stay as they are."""
 
-    metric: MetricName | None = Field(None, description="`euclidean` for a new collection.")
-    scale: ScaleName | None = Field(None, description="`none` for a new collection.")
+    feature_names: list[FeatureName] | None = None
     index: IndexKind | IndexChanges | None = None
     models: Annotated[dict[Name, KnnSettings], Field(max_length=100)] | None = Field(
         None, description="By name. Left out, labelled rows get one named `knn`."
@@ -31,7 +50,11 @@ class Changes(Strict):
 
 class Settings(BaseModel):
     metric: MetricName = "euclidean"
+    p: float | None = None
     scale: ScaleName = "none"
+    weights: list[float] | dict[str, float] = []
+    reduce: int = 0
+    feature_names: list[str] = []
     kind: IndexKind = "auto"
     recall: float = 0.99
     models: dict[str, KnnSettings] | None = None
@@ -39,11 +62,51 @@ class Settings(BaseModel):
 
     def changed(self, changes: Changes) -> Self:
         index = changes.index if isinstance(changes.index, IndexChanges) else IndexChanges(kind=changes.index)
-        models = None if changes.models is None else (self.models or {}) | changes.models
-        named = {"metric": changes.metric, "scale": changes.scale, "models": models, **index.model_dump()}
-        return self.model_copy(update={name: value for name, value in named.items() if value is not None})
+        named = {name: getattr(changes, name) for name in (*SpaceChanges.model_fields, "feature_names")}
+        named |= index.model_dump() | {
+            "models": None if changes.models is None else (self.models or {}) | changes.models
+        }
+        new = self.model_copy(update={name: value for name, value in named.items() if value is not None})
+        if changes.p is not None and new.metric != "minkowski":
+            raise InvalidInput("invalid_value", f'`p` goes with "metric": "minkowski", but the metric is {new.metric}')
+        return new.model_copy(update={"p": (new.p or 2.0) if new.metric == "minkowski" else None})
+
+    @property
+    def learns(self) -> bool:
+        """Whether distances depend on the rows that the space was fitted on."""
+        return self.scale != "none" or self.reduce > 0
 
     def same_index(self, other: Self) -> bool:
         """Whether the same rows give the same index under both."""
-        same = (self.metric, self.scale, self.kind) == (other.metric, other.scale, other.kind)
-        return same and (self.kind != "auto" or self.recall == other.recall)
+        same = all(
+            getattr(self, name) == getattr(other, name) for name in (*SpaceChanges.model_fields, "feature_names")
+        )
+        return same and self.kind == other.kind and (self.kind != "auto" or self.recall == other.recall)
+
+    def space(self, parts: Sequence[Matrix]) -> Space:
+        """Fitted on these vectors, if the settings suit them."""
+        dim, metric = parts[0].shape[1], self.p or METRICS[self.metric]
+        check_kind(self.kind, metric, self.metric, isinstance(parts[0], Sparse) and not self.reduce)
+        if self.reduce > dim:
+            raise InvalidInput("invalid_value", f"reduce is {self.reduce}, but there are only {dim} features")
+        if self.reduce * dim > _MOST_BASIS:
+            message = f"reduce × features is at most {_MOST_BASIS:,}; keep {_MOST_BASIS // dim} components or fewer"
+            raise TooLarge("too_many_components", message)
+        return Space.fit(metric, self.scale, parts, self._weights(dim), self.reduce)
+
+    def _weights(self, dim: int) -> Any:
+        names, weights = self.feature_names, self.weights
+        for field, values in (("feature_names", names), ("weights", weights)):
+            if isinstance(values, list) and values and len(values) != dim:
+                message = f"{field} has {len(values)} entries, but there are {dim} features; send one for each"
+                raise InvalidInput("length_mismatch", message)
+        if len(known := set(names)) < len(names):
+            twice, _ = Counter(names).most_common(1)[0]
+            raise InvalidInput("invalid_value", f"feature_names has {twice!r} more than once; give each its own name")
+        if isinstance(weights, dict) and weights:
+            if unknown := [name for name in weights if name not in known]:
+                raise InvalidInput("invalid_value", f"weights names {unknown[0]!r}, which is not in `feature_names`")
+            weights = [weights.get(name, 1.0) for name in names]
+        if weights and not any(weights):
+            raise InvalidInput("invalid_value", "every weight is 0, which leaves nothing to measure a distance on")
+        return np.array(weights) if weights else 1.0

@@ -1,6 +1,7 @@
 """Names for the arrays that searches take and give, and memory laid out for them."""
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -33,6 +34,11 @@ class Neighbours(NamedTuple):
         """Room for a result, not yet filled."""
         return cls(np.empty((queries, k), np.int64), np.empty((queries, k)))
 
+    @classmethod
+    def join(cls, parts: "list[Neighbours]") -> "Neighbours":
+        """Results for different queries, one after the other."""
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An unfilled array that starts on a cache line, so that a row touches as few lines as it can."""
@@ -48,6 +54,10 @@ def grown(array: Array, length: int) -> Array:
     copy = np.empty(shape, array.dtype) if array.dtype.kind in "OT" else aligned(shape, array.dtype)
     copy[: len(array)] = array
     return copy
+
+
+def realigned(arrays: Mapping[str, Array], names: Iterable[str]) -> list[Array]:
+    return [grown(array, len(array)) for array in map(arrays.__getitem__, names)]
 
 
 def share_of(allowed: Mask) -> float:

@@ -1,8 +1,11 @@
-"""Finding equal rows."""
+"""Equal rows. An index holds only the first of them, since copies would trap a walk and defeat a tree's pruning."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from app.index.arrays import Array, Floats
+from app.index import topk
+from app.index.arrays import Array, Doubles, Floats, Ints, Mask
 from app.index.jit import kernel, step
 
 NO_COPY = -1
@@ -51,3 +54,37 @@ def find_copies(rows: Floats, hashes: Array) -> tuple[Array, Array]:
     first, next_copy = np.empty(len(rows), np.int32), np.full(len(rows), NO_COPY, np.int32)
     _chain(rows, hashes, slots, first, next_copy)
     return first, next_copy
+
+
+class Distinct(NamedTuple):
+    """The rows that an index's nodes stand for."""
+
+    positions: Array = np.empty(0, np.int32)
+    """By node."""
+    next_copy: Array = np.empty(0, np.int32)
+    hashes: Array = np.empty(0, np.uint32)
+
+    def extended(self, rows: Floats, members: Mask) -> "Distinct":
+        """With a node for each new member, in random order so that any stretch of them is a fair sample."""
+        hashes = np.concatenate([self.hashes, hash_rows(rows[len(self.hashes) :])])
+        first, next_copy = find_copies(rows, hashes)
+        wanted = np.zeros(len(first), np.bool_)
+        wanted[first[members]] = True
+        wanted[self.positions] = False
+        new = np.random.default_rng(0).permutation(np.flatnonzero(wanted)).astype(np.int32)
+        return Distinct(np.concatenate([self.positions, new]), next_copy, hashes)
+
+
+@step
+def first_allowed(next_copy: Array, allowed: Mask, position: int) -> int:
+    """The first allowed row among `position` and its later copies, or NO_COPY."""
+    while position != NO_COPY and len(allowed) and not allowed[position]:
+        position = next_copy[position] if len(next_copy) else NO_COPY
+    return position
+
+
+@step
+def offer_copies(next_copy: Array, allowed: Mask, position: int, distance: float, found: tuple[Ints, Doubles]) -> None:
+    """Offer an allowed row and its later copies. `next_copy` may be empty if no row has one."""
+    while position != NO_COPY and topk.offer(found[0], found[1], position, distance) and len(next_copy):
+        position = first_allowed(next_copy, allowed, next_copy[position])

@@ -11,8 +11,11 @@ class Index(Protocol):
 
     exact: ClassVar[bool]
 
+    @staticmethod
+    def takes(metric: float) -> bool: ...
+
     @classmethod
-    def build(cls, metric: int, rows: Floats, members: Mask) -> Self:
+    def build(cls, metric: float, rows: Floats, members: Mask) -> Self:
         """Index the members, which come with all their copies. An approximate kind never returns another row."""
 
     def extended(self, rows: Floats, members: Mask) -> Self:
@@ -29,4 +32,4 @@ class Index(Protocol):
         """All that `restore` needs."""
 
     @classmethod
-    def restore(cls, metric: int, arrays: Mapping[str, Array]) -> Self: ...
+    def restore(cls, metric: float, arrays: Mapping[str, Array]) -> Self: ...

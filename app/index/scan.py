@@ -4,6 +4,9 @@ Rows are screened in float32, several queries to a load. Only a row that could e
 has its true distance computed.
 """
 
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
 import numpy as np
 
 from app.index import topk
@@ -11,7 +14,9 @@ from app.index.arrays import Doubles, Floats, Ints, Mask, Neighbours, grown, sha
 from app.index.jit import kernel, step
 from app.index.metrics import INNER_PRODUCT, cost_of, distance
 from app.index.pool import POOL
-from app.index.simd import dots, squared_gaps
+from app.index.simd import floats
+from app.index.sparse.kernels import scan_sparse
+from app.sparse import Matrix, Sparse
 
 _BLOCK_VALUES = 16_384
 """Values in a block of rows, which stays in cache while every query passes over it."""
@@ -19,35 +24,37 @@ _TASK_PRODUCTS = 200_000_000
 """Multiplications in one task of the pool: a few milliseconds."""
 _STRIDE = 16
 """Rows that are skipped at once where none is allowed."""
-_UNDERFLOW = 1e-33
+UNDERFLOW = 1e-33
+
+Pass: TypeAlias = Callable[[slice, Neighbours], Any]
+"""Fills in the nearest among a range of rows, for the queries that it was made for."""
 
 
 @step
-def _screen(metric: int, queries: tuple[Floats, ...], rows: Floats, block: Ints, costs: Floats) -> None:
+def _screen(metric: float, queries: tuple[Floats, ...], rows: Floats, block: Ints, costs: Floats) -> None:
     """costs[q, i] = the cost from queries[q] to rows[block[i]], in float32."""
     for i in range(0, len(block), 2):
         pair = rows[block[i]], rows[block[min(i + 1, len(block) - 1)]]
-        sums = dots(queries, pair) if metric == INNER_PRODUCT else squared_gaps(queries, pair)
-        factor = np.float32(-1.0 if metric == INNER_PRODUCT else 0.5)
+        found = floats.costs(metric, queries, pair)
         for q in range(len(queries)):
-            costs[q, i], costs[q, i + 1] = factor * sums[2 * q], factor * sums[2 * q + 1]
+            costs[q, i], costs[q, i + 1] = found[2 * q], found[2 * q + 1]
 
 
 @step
 def _length(vector: Floats) -> float:
-    return float(np.sqrt(dots((vector,), (vector,))[0] + _UNDERFLOW))
+    return float(np.sqrt(floats.dot(vector, vector) + UNDERFLOW))
 
 
 @step
-def _limit(metric: int, worst: float, dim: int, lengths: float) -> float:
+def _limit(metric: float, worst: float, dim: int, lengths: float) -> float:
     """The highest float32 cost that a row nearer than `worst` can show. `lengths` bounds |q| |x|."""
     cost, rounding = cost_of(metric, worst), (dim + 8) * 2.0**-23
-    return cost + rounding * (lengths if metric == INNER_PRODUCT else cost) + _UNDERFLOW
+    return cost + rounding * (lengths if metric == INNER_PRODUCT else cost) + UNDERFLOW
 
 
 @step
 def _admit(
-    metric: int, query: Floats, rows: Floats, block: Ints, costs: Floats, longest: float, found: tuple[Ints, Doubles]
+    metric: float, query: Floats, rows: Floats, block: Ints, costs: Floats, longest: float, found: tuple[Ints, Doubles]
 ) -> None:
     """Offer the rows of a screened block that pass the limit to a query's heap."""
     lengths = longest * _length(query) if metric == INNER_PRODUCT else 0.0
@@ -77,7 +84,7 @@ def _gather(allowed: Mask, start: int, stop: int, chosen: Ints) -> tuple[int, in
 
 @kernel
 def _scan(
-    metric: int,
+    metric: float,
     rows: Floats,
     start: int,
     stop: int,
@@ -109,30 +116,44 @@ def _scan(
         topk.finish(positions[q], distances[q])
 
 
-def scan(metric: int, rows: Floats, queries: Floats, k: int, allowed: Mask, start: int = 0) -> Neighbours:
-    """The true k nearest of the allowed rows from `start` on.
+def sweep(prepare: Callable[[Matrix], Pass], count: int, queries: Matrix, k: int, width: float) -> Neighbours:
+    """Pass over `count` rows, each of which costs a query `width` multiplications.
 
     Many queries are split among the threads; a few share one pass, with a range of rows to each thread.
     """
-    count, width = len(rows) - start, 1 + int(max(rows.shape[1], 32) * share_of(allowed))
 
-    def over_rows(some: Floats) -> Neighbours:
-        some = grown(some, len(some))  # Aligned, each load is one cache line.
+    def over_rows(some: Matrix) -> Neighbours:
+        fill = prepare(some)
 
         def work(span: slice) -> Neighbours:
-            found = Neighbours.blank(len(some), k)
-            _scan(metric, rows, start + span.start, start + span.stop, allowed, some, *found)
+            fill(span, found := Neighbours.blank(len(some), k))
             return found
 
-        size = max(_TASK_PRODUCTS // (width * max(len(some), 16)), 64 * k)
+        size = max(int(_TASK_PRODUCTS / (width * max(len(some), 16))), 64 * k)
         return topk.merge(POOL.spread(work, count, size), k)
 
-    parts = POOL.spread(
-        lambda span: over_rows(queries[span]), len(queries), max(_TASK_PRODUCTS // (width * count + 1), 64)
-    )
-    return parts[0] if len(parts) == 1 else Neighbours(*map(np.concatenate, zip(*parts, strict=True)))
+    size = max(int(_TASK_PRODUCTS / (width * count + 1)), 64)
+    return Neighbours.join(POOL.spread(lambda span: over_rows(queries[span]), len(queries), size))
 
 
-def scan_seconds(rows: float, dim: int, k: int) -> float:
+def scan(metric: float, rows: Matrix, queries: Matrix, k: int, allowed: Mask, start: int = 0) -> Neighbours:
+    """The true k nearest of the allowed rows from `start` on."""
+
+    def prepare(some: Matrix) -> Pass:
+        sparse = isinstance(rows, Sparse)
+        run: Callable[..., None] = scan_sparse if sparse else _scan
+        # Aligned, each load of a query is one cache line.
+        held, some = (rows.arrays, some.arrays) if sparse else (rows, grown(some, len(some)))
+        return lambda span, found: run(metric, held, start + span.start, start + span.stop, allowed, some, *found)
+
+    return sweep(prepare, len(rows) - start, queries, k, 1 + max(width_of(rows), 32) * share_of(allowed))
+
+
+def width_of(rows: Matrix) -> float:
+    """What a row costs a scan, in dense features."""
+    return 64 * rows.size / max(len(rows), 1) if isinstance(rows, Sparse) else float(rows.shape[1])
+
+
+def scan_seconds(count: float, width: float, k: int) -> float:
     """A high guess at the time that one query's scan takes."""
-    return rows * (dim + 32) * 2e-10 + min(rows, 8 * k) * (dim + 200) * 2e-10
+    return count * (width + 32) * 2e-10 + min(count, 8 * k) * (width + 200) * 2e-10

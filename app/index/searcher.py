@@ -2,25 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, Self, TypeAlias
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from app.index import topk
-from app.index.arrays import MISSING, Array, Floats, Mask, Neighbours
-from app.index.brute import Brute
-from app.index.graph.index import Graph
+from app.index.arrays import MISSING, Array, Mask, Neighbours
+from app.index.kinds import kinds_for
 from app.index.protocol import Index
-from app.index.scan import scan, scan_seconds
-from app.index.tuning import Curve, Step, hold_out, measure
+from app.index.scan import scan, scan_seconds, width_of
+from app.index.tuning import USUAL_K, Curve, Step, hold_out, measure, time_exact
 from app.index.watch import stage
+from app.sparse import Matrix, Sparse
 
-IndexKind: TypeAlias = Literal["auto", "brute", "graph"]
-KINDS: dict[str, type[Index]] = {"brute": Brute, "graph": Graph}
-
-USUAL_K = 10
-"""The k at which `auto` decides and recall is reported."""
-_FEW_ROWS = 2000
+_MOST_GROWTH = 1.5
+_LONE_QUERY = 4
+"""How many times its cost in a batch a query to an exact index may take."""
 
 
 class Plan(NamedTuple):
@@ -41,7 +39,7 @@ class Allowed(NamedTuple):
 
 @dataclass(frozen=True)
 class Searcher:
-    metric: int
+    metric: float
     kind: str
     reason: str
     index: Index
@@ -49,47 +47,46 @@ class Searcher:
     """The index covers the rows before this position."""
     built: int
     """The kind was chosen and tuned on the rows before this position."""
+    seconds: float = 0
+    """An exact index's time for a usual query."""
     curve: Curve | None = None
+    """An approximate index's tuning."""
     _steps: dict[tuple[int, float], Step | None] = field(default_factory=dict, init=False)
 
     @classmethod
-    def fit(cls, metric: int, rows: Floats, kind: IndexKind, recall: float) -> Self:
-        if kind != "auto":
-            return cls._build(metric, rows, kind, f"{kind} was asked for")
-        if recall == 1:
-            return cls._build(metric, rows, "brute", "a recall of 1 takes exact search")
-        if len(rows) < _FEW_ROWS:
-            return cls._build(metric, rows, "brute", f"under {_FEW_ROWS:,} rows, a scan is as fast as an index")
-        graph = cls._build(metric, rows, "graph", "on these rows the graph reaches the recall faster than a scan")
-        if graph.plan(rows, len(rows), USUAL_K, recall).step:
-            return graph
-        return cls._build(metric, rows, "brute", "on these rows a scan is faster than the graph at this recall")
-
-    @classmethod
-    def _build(cls, metric: int, rows: Floats, kind: str, reason: str) -> Self:
-        everyone = np.ones(len(rows), np.bool_)
-        if KINDS[kind].exact:
-            return cls(metric, kind, reason, KINDS[kind].build(metric, rows, everyone), len(rows), len(rows))
+    def build(cls, metric: float, rows: Matrix, kind: str, reason: str = "") -> Self:
+        everyone, sort = np.ones(len(rows), np.bool_), kinds_for(isinstance(rows, Sparse))[kind]
+        if sort.exact:
+            index = sort.build(metric, rows, everyone)
+            return cls(metric, kind, reason, index, len(rows), len(rows), time_exact(index, rows))
         kept, queries = hold_out(rows)
         with stage(0, 0.7):
-            index = KINDS[kind].build(metric, rows, kept)
+            index = sort.build(metric, rows, kept)
         with stage(0.7, 0.98):
             curve = measure(index, metric, rows, kept, queries)
-        return cls(metric, kind, reason, index.extended(rows, everyone), len(rows), len(rows), curve)
+        return cls(metric, kind, reason, index.extended(rows, everyone), len(rows), len(rows), curve=curve)
 
-    def extended(self, rows: Floats) -> Self:
+    def extended(self, rows: Matrix) -> Self:
         """With the fresh rows in the index."""
         return replace(self, index=self.index.extended(rows, np.ones(len(rows), np.bool_)), indexed=len(rows))
 
-    def plan(self, rows: Floats, allowed: int, k: int, recall: float, boost: float = 1) -> Plan:
+    def usual_seconds(self, rows: Matrix, recall: float) -> float:
+        """The index's time for a usual query; infinite if it would be left unused."""
+        step = self.plan(rows, len(rows), USUAL_K, recall).step
+        return self.seconds if self.index.exact else step.seconds if step else np.inf
+
+    def plan(self, rows: Matrix, allowed: int, k: int, recall: float, boost: float = 1) -> Plan:
         """The cheaper way to reach `recall` among `allowed` of the rows, with `boost` times the tuned effort."""
-        share = allowed / max(len(rows), 1)
+        share, width = allowed / max(len(rows), 1), width_of(rows)
+        fresh = scan_seconds((len(rows) - self.indexed) * share, width, k)
         if allowed and self.curve is not None and (step := self._step(self.curve, k, recall)):
             step = step if boost == 1 else step.boosted(k, boost)
             walking = step.seconds / share**0.8
             if walking < self.curve.scan_seconds[0] * self.indexed * share:
-                return Plan(step, walking + scan_seconds((len(rows) - self.indexed) * share, rows.shape[1], k))
-        return Plan(None, scan_seconds(allowed + len(rows) / 200, rows.shape[1], k))
+                return Plan(step, walking + fresh)
+        if self.index.exact and share > 0.5:
+            return Plan(None, _LONE_QUERY * self.seconds * max(k / USUAL_K, 1) + fresh)
+        return Plan(None, scan_seconds(allowed + len(rows) / 200, width, k))
 
     def _step(self, curve: Curve, k: int, recall: float) -> Step | None:
         try:
@@ -97,9 +94,11 @@ class Searcher:
         except KeyError:
             if len(self._steps) > 1000:
                 self._steps.clear()
-            return self._steps.setdefault((k, recall), curve.cheapest(k, recall))
+            # In tight clusters the effort needed grows with the rows, and some have joined since the tuning.
+            step, growth = curve.cheapest(k, recall), min(self.indexed / int(curve.rows[0]), _MOST_GROWTH)
+            return self._steps.setdefault((k, recall), step and step.boosted(k, growth))
 
-    def search(self, rows: Floats, allowed: Allowed, queries: Floats, k: int, plan: Plan) -> Neighbours:
+    def search(self, rows: Matrix, allowed: Allowed, queries: Matrix, k: int, plan: Plan) -> Neighbours:
         """The k nearest allowed rows, or all of them when they are fewer."""
         k = min(k, allowed.total)
         if k == 0:
@@ -116,11 +115,17 @@ class Searcher:
         return topk.merge([found, scan(self.metric, rows, queries, k, allowed.mask, self.indexed)], k)
 
     def arrays(self) -> dict[str, Array]:
-        about = {"about": np.array([self.kind, self.reason]), "extent": np.array([self.indexed, self.built])}
-        return about | self.index.arrays() | (self.curve._asdict() if self.curve else {})
+        about = np.array([self.kind, self.reason])
+        own = {"about": about, "extent": np.array([self.indexed, self.built]), "usual": np.array([self.seconds])}
+        return own | self.index.arrays() | (self.curve._asdict() if self.curve else {})
+
+    @cached_property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays().values())
 
     @classmethod
-    def restore(cls, metric: int, arrays: Mapping[str, Array]) -> Self:
+    def restore(cls, metric: float, sparse: bool, arrays: Mapping[str, Array]) -> Self:
         (kind, reason), (indexed, built) = arrays["about"].tolist(), arrays["extent"].tolist()
-        curve = None if KINDS[kind].exact else Curve(*(arrays[name] for name in Curve._fields))
-        return cls(metric, kind, reason, KINDS[kind].restore(metric, arrays), indexed, built, curve)
+        index = kinds_for(sparse)[kind].restore(metric, arrays)
+        curve = None if index.exact else Curve(*(arrays[name] for name in Curve._fields))
+        return cls(metric, kind, reason, index, indexed, built, float(arrays["usual"][0]), curve)

@@ -2,17 +2,21 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from app.index.arrays import EVERY_ROW, Doubles, Floats, Mask, Neighbours
+from app.index.arrays import EVERY_ROW, Doubles, Floats, Ints, Mask, Neighbours
 from app.index.copies import find_copies, hash_rows
 from app.index.pool import POOL
 from app.index.protocol import Index
 from app.index.scan import scan
 from app.index.watch import checkpoint
+from app.sparse import Matrix
 
+USUAL_K = 10
+"""The k at which `auto` decides and recall is reported."""
 KS = (1, 3, 10, 30, 100)
 """The values of k that are measured."""
 EFFORTS = np.unique(np.geomspace(1, 8192, 80).round().astype(np.int64))
@@ -47,6 +51,8 @@ class Curve(NamedTuple):
     """For a query, on one thread."""
     scan_seconds: Doubles
     """For a query and a row; one value."""
+    rows: Ints
+    """How many the index held; one value."""
 
     def cheapest(self, k: int, recall: float) -> Step | None:
         """The least effort that is trusted for this recall at the measured values of k on both sides."""
@@ -97,11 +103,24 @@ def _timed(search: Callable[[Floats], Neighbours], queries: Floats) -> tuple[Dou
     return np.concatenate(distances), sum(seconds) / len(queries)
 
 
-def measure(index: Index, metric: int, rows: Floats, members: Mask, queries: Floats) -> Curve:
+def time_exact(index: Index, rows: Matrix) -> float:
+    """The processor time for a usual query, with stored rows as the queries: the least of a few batches."""
+    least, spent, count, rng = np.inf, 0.0, _TIMED, np.random.default_rng(0)
+    for _ in range(5 if len(rows) else 0):
+        queries, start = rows[rng.integers(len(rows), size=count)], time.thread_time()
+        POOL.alone(partial(index.search, rows, queries, min(USUAL_K + 1, len(rows)), EVERY_ROW, 0))
+        taken = time.thread_time() - start
+        least, spent, count = min(least, taken / count), spent + taken, 256 if taken < 0.002 else count
+        if spent > 0.1:
+            break
+    return least if len(rows) else 0
+
+
+def measure(index: Index, metric: float, rows: Floats, members: Mask, queries: Floats) -> Curve:
     """Raise the effort at each k until nothing is missed or a scan would be cheaper."""
     recall, trusted, seconds = np.full((3, len(KS), len(EFFORTS)), np.nan)
     if len(queries) == 0:
-        return Curve(recall, trusted, seconds, np.zeros(1))
+        return Curve(recall, trusted, seconds, np.zeros(1), np.ones(1, np.int64))
     truth, some = scan(metric, rows, queries, KS[-1], members).distances, rows[:50_000]
     per_row = min(_timed(lambda q: scan(metric, some, q, 10, EVERY_ROW), queries[:_TIMED])[1] for _ in range(3))
     per_row *= _SCAN_PENALTY / len(some)
@@ -117,4 +136,4 @@ def measure(index: Index, metric: int, rows: Floats, members: Mask, queries: Flo
             recall[i, j], trusted[i, j] = recalls.mean(), recalls.mean() - _STANDARD_ERRORS * standard_error(recalls)
             if recall[i, j] > 0.9997 or seconds[i, max(j - 2, 0) : j + 1].min() > per_row * len(rows):
                 break
-    return Curve(recall, trusted, seconds, np.array([per_row]))
+    return Curve(recall, trusted, seconds, np.array([per_row]), members.sum(keepdims=True))

@@ -15,9 +15,10 @@ class Watch:
         self.crowded = crowded
         """Whether the work should leave half of the threads to others just now."""
         self.progress, self.cancelled, self.span = 0.0, False, (0.0, 1.0)
+        self.started = False
 
     def run(self, work: Callable[[], T]) -> T:
-        token = CURRENT.set(self)
+        token, self.started = CURRENT.set(self), True
         try:
             checkpoint()
             return work()

@@ -1,31 +1,97 @@
 """Append-only columns."""
 
+import os
+import tempfile
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from app.errors import NoRoom
 from app.index.arrays import Array, grown
+from app.sparse import Sparse
 
 
 class Buffer:
     """An array that grows at its end. A view of what it held earlier stays valid and unchanged."""
 
     def __init__(self, empty: Array, capacity: int = 0) -> None:
-        self._room = grown(empty, capacity)
+        self._room = self._grown(empty, capacity)
         self.values = self._room[:0]
+
+    def _grown(self, values: Array, length: int) -> Array:
+        return grown(values, length)
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.values.nbytes
 
     def has_room(self, more: int) -> bool:
         return len(self.values) + more <= len(self._room)
 
-    def reserve(self, more: int) -> None:
-        if not self.has_room(more):
-            self._room = grown(self.values, max(len(self.values) + more, len(self._room) * 3 // 2))
+    def reserve(self, values: Array) -> None:
+        if not self.has_room(len(values)):
+            self._room = self._grown(self.values, max(len(self.values) + len(values), len(self._room) * 3 // 2))
             self.values = self._room[: len(self.values)]
 
     def append(self, values: Array) -> None:
-        self.reserve(len(values))
+        self.reserve(values)
         start = len(self.values)
         self._room[start : start + len(values)] = values
         self.values = self._room[: start + len(values)]
 
     def detach(self) -> Array:
         """The values, in memory of their own that may be changed without touching earlier views."""
-        self._room = grown(self.values, len(self._room))
+        self._room = self._grown(self.values, len(self._room))
         self.values = self._room[: len(self.values)]
         return self.values
+
+
+class MappedBuffer(Buffer):
+    """In a file with no name, which the system pages in and out, and deletes with the last view."""
+
+    folder: ClassVar[Path | None] = None
+
+    def _grown(self, values: Array, length: int) -> Array:
+        if not length:
+            return grown(values, length)
+        with tempfile.TemporaryFile(dir=self.folder) as file:
+            try:
+                # Without this, a full disk would show as SIGBUS at some later write.
+                os.posix_fallocate(file.fileno(), 0, length * values.itemsize * int(np.prod(values.shape[1:])))
+            except OSError as error:
+                raise NoRoom(
+                    "disk_full", f"the rows cannot be mapped from disk ({error.strerror}); free some"
+                ) from error
+            room = np.asarray(np.memmap(file, values.dtype, "r+", shape=(length, *values.shape[1:])))
+        room[: len(values)] = values
+        return room
+
+    @property
+    def memory_bytes(self) -> int:
+        return 0
+
+
+class SparseBuffer:
+    """As `Buffer`, for sparse rows."""
+
+    def __init__(self, empty: Sparse) -> None:
+        self._parts, self.values = [Buffer(array[:0]) for array in empty.arrays], empty
+        self._parts[0].append(np.zeros(1, np.int64))
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.values.nbytes
+
+    def has_room(self, more: int) -> bool:
+        return self._parts[0].has_room(more)
+
+    def reserve(self, values: Sparse) -> None:
+        for part, array in zip(self._parts, values.trimmed().arrays, strict=True):
+            part.reserve(array)
+
+    def append(self, values: Sparse) -> None:
+        (indptr, *rest), (ends, indices, numbers) = values.trimmed().arrays, self._parts
+        for part, array in zip(self._parts, (indptr[1:] + self.values.size, *rest), strict=True):
+            part.append(array)
+        self.values = Sparse(ends.values, indices.values, numbers.values, values.dim)

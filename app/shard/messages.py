@@ -1,11 +1,14 @@
 """What a collection and a shard say to each other: plain arrays and values, which could cross a network."""
 
+import math
 from typing import NamedTuple
 
-from app.index.arrays import Array, Doubles, Floats, Ints
+from app.index.arrays import Array, Doubles, Ints
 from app.shard.fields import Fields
+from app.sparse import Matrix
 
 NO_CLASS = -1
+MAX_RESULTS = 10_000_000
 
 
 class Held(NamedTuple):
@@ -26,7 +29,7 @@ class Placed(NamedTuple):
     """Rows to hold, with their vectors in the collection's space."""
 
     held: Held
-    rows: Floats
+    rows: Matrix
     fields: Fields
 
 
@@ -37,6 +40,7 @@ class Shaping(NamedTuple):
     group_by: str | None
     group_size: int
     diversity: float
+    radius: float = math.inf
 
 
 class Search(NamedTuple):
@@ -58,15 +62,17 @@ class Hits(NamedTuple):
     distances: Doubles
     exact: bool
     details: Held | None
-    lengths: Ints | None
-    """Where the queries' results differ in length; the rest is padding."""
+    bounds: Ints | None
+    """Where results may differ in length, the arrays are flat and query q has bounds[q] up to bounds[q + 1]."""
     class_counts: Ints
     """Rows by class code, in the version that was searched."""
 
     def take(self, queries: slice) -> "Hits":
-        ids, distances, exact, details, lengths, class_counts = self
-        lengths = None if lengths is None else lengths[queries]
-        return Hits(ids[queries], distances[queries], exact, details and details.take(queries), lengths, class_counts)
+        ids, distances, exact, details, bounds, class_counts = self
+        if bounds is not None:
+            bounds = bounds[queries.start : queries.stop + 1]
+            queries, bounds = slice(bounds[0], bounds[-1]), bounds - bounds[0]
+        return Hits(ids[queries], distances[queries], exact, details and details.take(queries), bounds, class_counts)
 
 
 class Status(NamedTuple):

@@ -1,43 +1,45 @@
-"""Results that are more than the k nearest: without the query's own row, capped by group, diversified or paged."""
+"""Results that are more than the k nearest: less the query's row, within a radius, grouped, diversified or paged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from app.errors import InvalidInput
-from app.index.arrays import Array, Floats, Ints, Mask, Neighbours
+from app.errors import InvalidInput, TooLarge
+from app.index.arrays import Array, Ints, Mask, Neighbours
 from app.index.diversity import diversify
 from app.index.searcher import Allowed
-from app.shard.filters import Table, path_of
-from app.shard.messages import Shaping
+from app.shard.filters import path_of
+from app.shard.messages import MAX_RESULTS, Shaping
 from app.shard.snapshot import Snapshot
+from app.sparse import Matrix, Sparse
 
-Find: TypeAlias = Callable[[Floats, int, Allowed], Neighbours]
+Find: TypeAlias = Callable[[Matrix, int, Allowed], Neighbours]
 Further: TypeAlias = Callable[[Mask, int], Neighbours]
 """One query's next nearest, outside the rows marked."""
 
 PLAIN = Shaping(0, None, 1, 0)
 _CANDIDATES_AT_ONCE = 2**21
+_FIRST_ASK = 32
 _LEAST_POOL = 50
 
 
-def _groups(table: Table, name: str) -> Ints:
-    """A number for each row that is the same within a group. Rows without the field, or with null, are group 0."""
-    path, groups = path_of(name), np.zeros(table.size, np.int64)
-    if any((column := table.column(path, kind)) and len(column.rows) for kind in ("list", "object")):
-        raise InvalidInput(
-            "invalid_value", f"group_by needs one plain value a row, but '{name}' holds lists or objects"
-        )
+def _groups(now: Snapshot, name: str) -> Ints:
+    """A number for each row that is the same within a group. Rows without the field, or with null, are one group.
+
+    As floats, −1, −2 and −3 are NaNs, so no number has their bits.
+    """
+    table, path, groups = now.table, path_of(name), np.full(len(now.rows), -1)
+    if any((column := table.column(path, kind)) and now.alive[column.rows].any() for kind in ("list", "object")):
+        message = f"group_by needs one plain value a row, but '{name}' holds lists or objects"
+        raise InvalidInput("invalid_value", message)
     if column := table.column(path, "number"):
-        groups[column.rows] = ((column.keys + 0.0).view(np.int64) ^ 2**62) + column.details.astype(np.int64) * (
-            2**40 + 1
-        )
+        groups[column.rows] = (column.keys + 0.0).view(np.int64) + column.details * np.int64(0x1E3779B97F4A7C15)
     if column := table.column(path, "text"):
-        groups[column.rows] = column.keys | (column.keys == 0) * 3
+        groups[column.rows] = column.keys ^ 0x1E3779B97F4A7C15  # The empty string's hash is 0.
     if column := table.column(path, "bool"):
-        groups[column.rows] = column.keys + 1
+        groups[column.rows] = column.keys - 3
     return groups
 
 
@@ -57,7 +59,7 @@ def _capped(found: Neighbours, further: Further, wanted: int, groups: Ints, size
             return kept
         spent = np.isin(groups, groups[found.positions[ranks == size - 1]])
         spent[kept.positions] = True
-        more = further(spent, 4 * len(found.positions))
+        more = further(spent, 4 * len(found.positions) + 1)
         if not len(more.positions):
             return kept
         positions, distances = np.append(kept.positions, more.positions), np.append(kept.distances, more.distances)
@@ -65,36 +67,57 @@ def _capped(found: Neighbours, further: Further, wanted: int, groups: Ints, size
         found = Neighbours(positions[order], distances[order])
 
 
-def _further(find: Find, query: Floats, own: int, allowed: Allowed, spent: Mask, k: int) -> Neighbours:
+def _further(find: Find, query: Matrix, own: int, allowed: Allowed, radius: float, spent: Mask, k: int) -> Neighbours:
     mask = ~spent & allowed.mask if len(allowed.mask) else ~spent
     mask[own : own + 1] = False
-    positions, distances = find(query[None], k, Allowed(mask, int(np.count_nonzero(mask))))
-    return Neighbours(positions[0], distances[0])
+    positions, distances = find(query, k, Allowed(mask, int(np.count_nonzero(mask))))
+    return Neighbours(positions[distances <= radius], distances[distances <= radius])
+
+
+def _candidates(
+    find: Find, queries: Matrix, depth: int, allowed: Allowed, radius: float
+) -> Iterator[tuple[int, Neighbours]]:
+    """Each query's `depth` nearest within the radius. It asks for more only where all that it got were within it."""
+    waiting, k = np.arange(len(queries)), depth if radius == np.inf else min(depth, _FIRST_ASK)
+    while len(waiting):
+        again = []
+        for some in np.array_split(waiting, 1 + len(waiting) * k // _CANDIDATES_AT_ONCE):
+            positions, distances = find(queries[some], k, allowed)
+            for i, count in enumerate((distances <= radius).sum(axis=1).tolist()):
+                if count == k < depth:
+                    again.append(some[i])
+                else:
+                    yield int(some[i]), Neighbours(positions[i, :count].copy(), distances[i, :count].copy())
+        _check_size(len(again) * k)
+        waiting, k = np.array(again), min(8 * k, depth)
+
+
+def _check_size(count: int) -> None:
+    if count > MAX_RESULTS:
+        message = f"more than {MAX_RESULTS:,} rows lie within the radius; shrink it, set `k`, or send fewer queries"
+        raise TooLarge("result_too_large", message)
 
 
 def shape(
-    now: Snapshot, find: Find, queries: Floats, own: Ints | None, allowed: Allowed, k: int, shaping: Shaping
+    now: Snapshot, find: Find, queries: Matrix, own: Ints | None, allowed: Allowed, k: int, shaping: Shaping
 ) -> tuple[Neighbours, Ints]:
-    """Each query's rows, padded, and how many it has. `own` holds the position that each must leave out."""
+    """All the queries' rows in flat arrays, and the bounds between them. `own` holds the position each leaves out."""
     wanted = max(4 * k, _LEAST_POOL) if shaping.diversity else k + shaping.offset
-    groups = None if shaping.group_by is None else _groups(now.table, shaping.group_by)
+    groups = None if shaping.group_by is None else _groups(now, shaping.group_by)
     depth = min(wanted * (1 if groups is None else 4) + (own is not None), allowed.total)
-    width = min(k, allowed.total)
-    out = Neighbours(np.zeros((len(queries), width), np.int64), np.zeros((len(queries), width)))
-    lengths, at_once = np.zeros(len(queries), np.int64), 1 + _CANDIDATES_AT_ONCE // (depth + 1)
-    for first in range(0, len(queries), at_once):
-        candidates = find(queries[first : first + at_once], depth, allowed)
-        for q, (positions, distances) in enumerate(zip(*candidates, strict=True), first):
-            itself = len(now.rows) if own is None else int(own[q])
-            found = Neighbours(positions[positions != itself], distances[positions != itself])
-            if groups is not None:
-                found = _capped(
-                    found, partial(_further, find, queries[q], itself, allowed), wanted, groups, shaping.group_size
-                )
-            positions, distances = found.positions[shaping.offset : wanted], found.distances[shaping.offset : wanted]
-            if shaping.diversity:
-                chosen = diversify(now.searcher.metric, now.rows, positions, distances, k, shaping.diversity)
-                positions, distances = positions[chosen], distances[chosen]
-            lengths[q] = len(positions)
-            out.positions[q, : lengths[q]], out.distances[q, : lengths[q]] = positions, distances
-    return out, lengths
+    results, size = [Neighbours(np.empty(0, np.int64), np.empty(0))] * (len(queries) + 1), 0
+    rows = now.rows.arrays if isinstance(now.rows, Sparse) else now.rows
+    for q, found in _candidates(find, queries, depth, allowed, shaping.radius):
+        itself = len(now.rows) if own is None else int(own[q])
+        if own is not None:
+            found = Neighbours(found.positions[found.positions != itself], found.distances[found.positions != itself])
+        if groups is not None:
+            further = partial(_further, find, queries[q : q + 1], itself, allowed, shaping.radius)
+            found = _capped(found, further, wanted, groups, shaping.group_size)
+        positions, distances = found.positions[shaping.offset : wanted], found.distances[shaping.offset : wanted]
+        if shaping.diversity:
+            chosen = diversify(now.searcher.metric, rows, positions, distances, k, shaping.diversity)
+            positions, distances = positions[chosen], distances[chosen]
+        results[q + 1] = Neighbours(positions, distances)
+        _check_size(size := size + len(positions))
+    return Neighbours.join(results), np.cumsum([len(each.positions) for each in results])

@@ -4,19 +4,24 @@ import copy
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from app.errors import NotFound, TooLarge
-from app.index.arrays import Array, Floats, Ints, Neighbours
-from app.index.searcher import USUAL_K, Allowed, IndexKind, Searcher
+from app.index.arrays import Array, Ints, Neighbours
+from app.index.choosing import choose
+from app.index.kinds import IndexKind
+from app.index.searcher import Allowed, Searcher
+from app.index.tuning import USUAL_K
 from app.rows import Id
 from app.shard.audit import Audit
-from app.shard.buffer import Buffer
+from app.shard.buffer import Buffer, MappedBuffer, SparseBuffer
 from app.shard.fields import Columns, Fields
 from app.shard.messages import NO_CLASS, Backlog, Held, Hits, Placed, Search, Status
 from app.shard.shaping import PLAIN, shape
 from app.shard.snapshot import Snapshot
+from app.sparse import Matrix, Sparse
 
 MAX_COLUMNS = 10_000
 _STALE_SHARE = 0.2
@@ -25,12 +30,16 @@ _STALE_SHARE = 0.2
 class Shard:
     """Its owner makes one write at a time. All else may run beside writes, from any thread."""
 
-    def __init__(self, metric: int, empty: Placed, capacity: int) -> None:
-        self._held = [Buffer(column, capacity) for column in empty.held._asdict().values()]
-        self._rows, self._alive = Buffer(empty.rows, capacity), Buffer(np.empty(0, np.bool_), capacity)
+    def __init__(self, metric: float, empty: Placed, capacity: int, mapped: bool) -> None:
+        def buffer(column: Array) -> Buffer:
+            return (MappedBuffer if mapped and column.dtype != object else Buffer)(column, capacity)
+
+        self._held = [buffer(column) for column in empty.held._asdict().values()]
+        self._rows: Any = SparseBuffer(empty.rows) if isinstance(empty.rows, Sparse) else buffer(empty.rows)
+        self._alive = Buffer(np.empty(0, np.bool_), capacity)
         self._positions: dict[Id, int] | None = None
         self._lock, self._audit, self._text_bytes = threading.Lock(), Audit(), 0
-        unindexed = Searcher.fit(metric, empty.rows, "brute", 1)
+        unindexed = Searcher.build(metric, empty.rows, "brute", "there are no rows yet")
         self._now = Snapshot(unindexed, empty.rows, empty.held, Columns(), self._alive.values, 0, np.zeros(0, np.int64))
 
     def pinned(self) -> "Shard":
@@ -39,18 +48,24 @@ class Shard:
 
     def check_columns(self, more: Fields | None = None) -> None:
         if self._now.columns.count_with(more or {}) > MAX_COLUMNS:
-            message = f"a collection's metadata has at most {MAX_COLUMNS:,} fields; keep varying names as values"
+            way_out = "keep varying names as values, or refit to forget those of deleted rows"
+            message = f"a collection's metadata has at most {MAX_COLUMNS:,} fields; {way_out}"
             raise TooLarge("too_many_fields", message)
 
-    def growth_bytes(self, more: int) -> int:
-        """The memory that making room for more rows would take for a moment."""
-        return 0 if self._rows.has_room(more) else self._rows.values.nbytes
+    def rebuild_bytes(self) -> int:
+        """Roughly the memory that a copy of the live rows would take, with an index."""
+        return int((1.3 * self._rows.memory_bytes / max(len(self._now.rows), 1) + 250) * self._now.count)
+
+    def headroom(self, more: int) -> int:
+        """The memory to keep free: to make room for more rows, and to compact if half of them are deleted."""
+        return max(0 if self._rows.has_room(more) else int(self._rows.memory_bytes), self.rebuild_bytes() // 2)
 
     def prepare(self, placed: Placed) -> None:
         """Refuse rows that cannot be held, and take their memory now, before they are committed."""
         self.check_columns(placed.fields)
-        for buffer in (*self._held, self._rows, self._alive):
-            buffer.reserve(len(placed.rows))
+        for buffer in (*self._held, self._alive):
+            buffer.reserve(placed.held.numbers)
+        self._rows.reserve(placed.rows)
 
     def write(self, parts: Iterable[Placed], removed: Ints) -> None:
         """Remove the rows with these numbers and add others, as one change."""
@@ -104,7 +119,7 @@ class Shard:
             span *= 8
         return now.held.take(found[:limit])
 
-    def rows_numbered(self, numbers: Ints) -> Floats:
+    def rows_numbered(self, numbers: Ints) -> Matrix:
         now = self._now
         return now.rows[np.searchsorted(now.held.numbers, numbers)]
 
@@ -113,7 +128,7 @@ class Shard:
             self._now = replace(self._now, searcher=searcher)
 
     def fit_index(self, kind: IndexKind, recall: float) -> None:
-        self._use(Searcher.fit(self._now.searcher.metric, self._now.rows, kind, recall))
+        self._use(choose(self._now.searcher.metric, self._now.rows, kind, recall))
 
     def index_fresh_rows(self) -> None:
         now = self._now
@@ -124,10 +139,10 @@ class Shard:
 
     @property
     def index_bytes(self) -> int:
-        return sum(array.nbytes for array in self.index_arrays().values())
+        return self._now.searcher.nbytes
 
     def restore_index(self, arrays: Mapping[str, Array]) -> bool:
-        self._use(Searcher.restore(self._now.searcher.metric, arrays))
+        self._use(Searcher.restore(self._now.searcher.metric, isinstance(self._now.rows, Sparse), arrays))
         return True
 
     def seconds(self, search: Search) -> float:
@@ -136,7 +151,7 @@ class Shard:
         allowed = None if search.shaping else now.known(search.filter, search.labelled)
         return now.plan(search, allowed, self._audit.boost).seconds if allowed else np.inf
 
-    def search(self, search: Search, queries: Floats) -> Hits:
+    def search(self, search: Search, queries: Matrix) -> Hits:
         now = self._now
         return self._search(now, search, queries, now.select(search.filter, search.labelled))
 
@@ -147,7 +162,7 @@ class Shard:
             raise NotFound("row_not_found", f"no row has id {ids[int(own.argmin())]!r}")
         return self._search(now, search, now.rows[own], now.select(search.filter, search.labelled), own)
 
-    def search_without(self, search: Search, queries: Floats, numbers: Ints) -> Hits:
+    def search_without(self, search: Search, queries: Matrix, numbers: Ints) -> Hits:
         """As if the rows with these numbers were not there. It is no real query, so it is not audited."""
         now = self._now
         mask = now.matching(search.filter, search.labelled) & ~np.isin(now.held.numbers, numbers)
@@ -157,14 +172,14 @@ class Shard:
         self,
         now: Snapshot,
         search: Search,
-        queries: Floats,
+        queries: Matrix,
         allowed: Allowed,
         own: Ints | None = None,
         audited: bool = True,
     ) -> Hits:
-        exact, lengths, boost = True, None, self._audit.boost
+        exact, bounds, boost = True, None, self._audit.boost
 
-        def find(some: Floats, k: int, among: Allowed) -> Neighbours:
+        def find(some: Matrix, k: int, among: Allowed) -> Neighbours:
             nonlocal exact
             plan = now.searcher.plan(now.rows, among.total, k, search.recall, boost)
             exact = exact and plan.step is None
@@ -173,11 +188,11 @@ class Shard:
         if search.shaping is None and own is None:
             positions, distances = find(queries, search.k, allowed)
         else:
-            (positions, distances), lengths = shape(now, find, queries, own, allowed, search.k, search.shaping or PLAIN)
+            (positions, distances), bounds = shape(now, find, queries, own, allowed, search.k, search.shaping or PLAIN)
         if audited and (not exact or (boost > 1 and search.recall < 1)):
             self._audit.offer(search, queries)
         details = now.held.take(positions) if search.detailed else None
-        return Hits(now.held.ids[positions], distances, exact, details, lengths, now.class_counts)
+        return Hits(now.held.ids[positions], distances, exact, details, bounds, now.class_counts)
 
     @property
     def audit_is_due(self) -> bool:
@@ -199,8 +214,8 @@ class Shard:
     def status(self, recall: float) -> Status:
         now = self._now
         searcher, step = now.searcher, now.plan(Search(USUAL_K, recall), now.select(None), 1).step
-        arrays = [now.rows, now.alive, *now.held._asdict().values()]
-        memory = sum(array.nbytes for array in arrays) + now.columns.nbytes + self._text_bytes + self.index_bytes
+        memory = sum(buffer.memory_bytes for buffer in (self._rows, self._alive, *self._held))
+        memory += now.columns.nbytes + self._text_bytes + self.index_bytes
         indexed = now.count - int(np.count_nonzero(now.alive[searcher.indexed :]))
         live = self._audit.measured(recall)
         measured = live if live is not None else step.recall if step else 1.0

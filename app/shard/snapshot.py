@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from app.index.arrays import EVERY_ROW, Floats, Ints, Mask
+from app.index.arrays import EVERY_ROW, Ints, Mask
 from app.index.searcher import Allowed, Plan, Searcher
 from app.shard import filters
 from app.shard.fields import Columns
 from app.shard.messages import NO_CLASS, Held, Search
+from app.sparse import Matrix
 
 _REMEMBERED = 32
 
@@ -17,7 +18,7 @@ _REMEMBERED = 32
 @dataclass(frozen=True)
 class Snapshot:
     searcher: Searcher
-    rows: Floats
+    rows: Matrix
     held: Held
     columns: Columns
     alive: Mask

@@ -20,7 +20,7 @@ from app.store.files import full_disk_as_no_room, move, sync
 
 class DataDirectory:
     def __init__(self, root: Path) -> None:
-        self._collections, self._scratch = root / "collections", root / "scratch"
+        self._collections, self.scratch_folder = root / "collections", root / "scratch"
         self._aliases = root / "aliases.json"
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = filelock.FileLock(root / "lock", blocking=False, thread_local=False)
@@ -30,9 +30,9 @@ class DataDirectory:
             message = f"another server is using {root}; stop it, or choose another --data-dir"
             raise Conflict("data_dir_in_use", message) from None
         self._collections.mkdir(exist_ok=True)
-        self._scratch.mkdir(exist_ok=True)
+        self.scratch_folder.mkdir(exist_ok=True)
         sync(root)
-        for leftover in self._scratch.glob("nearwise-*"):
+        for leftover in self.scratch_folder.glob("nearwise-*"):
             shutil.rmtree(leftover)
         self._generations = itertools.count(max((generation for generation, _ in self._listing()), default=0) + 1)
 
@@ -52,7 +52,7 @@ class DataDirectory:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """An empty folder, which is deleted afterwards unless it was published."""
-        with full_disk_as_no_room(), tempfile.TemporaryDirectory(prefix="nearwise-", dir=self._scratch) as parent:
+        with full_disk_as_no_room(), tempfile.TemporaryDirectory(prefix="nearwise-", dir=self.scratch_folder) as parent:
             folder = Path(parent) / "folder"
             folder.mkdir()
             yield folder
@@ -65,7 +65,7 @@ class DataDirectory:
 
     def remove(self, folder: Path) -> None:
         # A rename needs no free space, so a collection can be dropped from a full disk.
-        doomed = self._scratch / f"nearwise-{folder.name}"
+        doomed = self.scratch_folder / f"nearwise-{folder.name}"
         move(folder, doomed)
         shutil.rmtree(doomed, ignore_errors=True)  # What a stopping fit leaves in it goes at the next start.
 

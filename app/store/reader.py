@@ -8,9 +8,10 @@ import numpy as np
 import orjson
 
 from app.errors import Busy
-from app.index.arrays import Array, Ints
+from app.index.arrays import Ints
 from app.rows import Rows
-from app.store.packing import unpack, verify
+from app.sparse import Matrix, stack
+from app.store.packing import SPARSE, unpack, unpack_vectors, verify
 
 END = 2**62
 _PART_ROWS, _PART_BYTES = 4096, 2**22
@@ -46,31 +47,33 @@ class Reader:
 
     def rows(self, start: int, stop: int = END) -> Iterator[Rows]:
         """The rows written within this part of the sequence that were still there at its end, in sizable parts."""
-        parts, count = [], 0
+        parts, count, size = [], 0, 0
         for rows in self.batches(start, stop, self.removed(start, stop)):
             parts.append(rows)
-            count += len(rows)
-            if count >= _PART_ROWS or count * rows.vectors[0].nbytes >= _PART_BYTES:
+            count, size = count + len(rows), size + rows.vectors.nbytes
+            if count >= _PART_ROWS or size >= _PART_BYTES:
                 yield Rows.join(parts)
-                parts, count = [], 0
+                parts, count, size = [], 0, 0
         if parts:
             yield Rows.join(parts)
 
-    def vectors(self, numbers: Ints, dim: int) -> Array:
-        """The vectors of these rows as they were sent, in float64."""
+    def vectors(self, numbers: Ints, dim: int) -> Matrix:
+        """The vectors of these rows, of which there is at least one, as they were sent."""
         wanted, order = np.unique(numbers, return_inverse=True)
-        found, done = np.empty((len(wanted), dim)), 0
+        parts, done = [], 0
         query = "SELECT first, dtype, numbers FROM batches WHERE first <= ? ORDER BY first DESC LIMIT 1"
         while done < len(wanted):
-            batch = self._connection.execute(query, (int(wanted[done]),)).fetchone()
-            held = np.frombuffer(batch[2] if batch else b"", "<i8")
+            first, dtype, held = self._connection.execute(query, (int(wanted[done]),)).fetchone() or (0, "", b"")
+            held = np.frombuffer(held, "<i8")
             _, places, _ = np.intersect1d(held, wanted[done : done + len(held)], True, return_indices=True)
             if not len(places) or not np.array_equal(held[places], wanted[done : done + len(places)]):
                 raise Busy("row_gone", "a row was replaced and compacted away while it was being read; try again")
-            size = dim * np.dtype(batch[1]).itemsize
-            with self._connection.blobopen("batches", "vectors", batch[0], readonly=True) as blob:
-                blob.seek(int(places[0]) * size)
-                span = blob.read(int(places[-1] + 1 - places[0]) * size)
-            found[done : done + len(places)] = np.frombuffer(span, batch[1]).reshape(-1, dim)[places - places[0]]
+            with self._connection.blobopen("batches", "vectors", first, readonly=True) as blob:
+                if dtype.startswith(SPARSE):
+                    parts.append(unpack_vectors(dtype, blob.read(), len(held))[places])
+                else:
+                    size, start, stop = dim * np.dtype(dtype).itemsize, int(places[0]), int(places[-1]) + 1
+                    blob.seek(start * size)
+                    parts.append(unpack_vectors(dtype, blob.read((stop - start) * size), stop - start)[places - start])
             done += len(places)
-        return found[order]
+        return stack(parts)[order]

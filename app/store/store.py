@@ -132,5 +132,9 @@ class Store:
         untidy = (np.diff(np.searchsorted(gone, edges)) > 0) | (counts > 4 * _STEP_BYTES // BATCH_BYTES)
         return list(zip(edges[:-1][untidy].tolist(), edges[1:][untidy].tolist(), strict=True))
 
+    def size(self) -> int:
+        """Roughly its bytes. Any thread may ask."""
+        return (self.folder / FILE).stat().st_size
+
     def close(self) -> None:
         self._writer.close()

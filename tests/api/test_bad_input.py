@@ -113,8 +113,8 @@ def test_bad_rows(send, path, fields, code, words):
 @pytest.mark.parametrize(
     ("fields", "code", "words"),
     [
-        ('"metric": "manhattan"', "invalid_value", "'euclidean', 'cosine' or 'inner_product'"),
-        ('"index": "kd_tree"', "invalid_value", "'auto', 'brute' or 'graph'"),
+        ('"metric": "hamming"', "invalid_value", "'euclidean', 'cosine', 'inner_product'"),
+        ('"index": "lsh"', "invalid_value", "'auto', 'brute', 'kd_tree'"),
         ('"index": {"recall": 1.5}', "invalid_value", "index.recall is 1.5"),
         ('"index": {"recal": 0.9}', "unknown_field", "'index.recal'; did you mean 'recall'"),
         ('"shards": 2', "unknown_field", "'shards'"),
@@ -145,7 +145,7 @@ def test_bad_settings(send, fields, code, words):
         ('"vector": [1, 2], "k": 100001', "invalid_value"),
         ('"vector": [1, 2], "k": "3"', "invalid_value"),
         ('"vector": [1, 2], "recall": NaN', "invalid_value"),
-        ('"vector": [1, 2], "radius": 1', "unknown_field"),
+        ('"vector": [1, 2], "radios": 1', "unknown_field"),
     ],
 )
 def test_bad_queries(send, fields, code):

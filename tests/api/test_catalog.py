@@ -110,3 +110,12 @@ def test_a_job_can_fail_or_be_cancelled(server, name):
     assert server.call("DELETE", f"/jobs/{job}")["state"] == "cancelled"
     refusal(server.http.get(f"/collections/{name}"), 404, "collection_not_found")
     refusal(server.http.get("/jobs/nothing"), 404, "job_not_found")
+
+
+def test_a_backup_that_has_lost_a_batch_is_refused(server, name, tmp_path):
+    server.post("/fit", collection=name, vectors=oracle.structured(1500, 256))
+    (file := tmp_path / "backup").write_bytes(server.http.get(f"/collections/{name}/backup").content)
+    with closing(sqlite3.connect(file, isolation_level=None)) as store:
+        store.execute("DELETE FROM batches WHERE first = 0")
+    reply = server.http.post(f"/collections/{name}/restore?replace=true", content=file.read_bytes())
+    assert "of 1500 rows" in refusal(reply, 422, "invalid_backup")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from app.index.searcher import KINDS
+from app.index.kinds import KINDS
 from loadtest.server import Server, disk_bytes
 from tests import oracle
 from tests.oracle import column

@@ -3,6 +3,7 @@ import pytest
 from sklearn.datasets import load_wine
 from sklearn.preprocessing import StandardScaler
 
+from app.index.kinds import KINDS
 from app.index.metrics import METRICS
 from tests import oracle
 from tests.oracle import column
@@ -18,15 +19,20 @@ def query(server, name):
     return lambda vectors, **body: server.post("/query", collection=name, vectors=vectors, **body)
 
 
-@pytest.mark.parametrize("metric", METRICS)
-def test_scaled_search_equals_scipy(fit, query, metric):
+@pytest.mark.parametrize("metric", [*METRICS, 3.0])
+def test_scaled_search_equals_scipy_or_is_refused(server, name, kind, fit, query, metric):
     rows, queries = load_wine().data[::2], load_wine().data[1::2]
-    fit(rows.tolist(), metric=metric, scale="standard")
+    settings = {"metric": metric} if metric in METRICS else {"metric": "minkowski", "p": metric}
+    if not KINDS[kind].takes(METRICS.get(metric, metric)):
+        reply = server.http.post("/fit", json={"collection": name, "vectors": [[1]], "index": kind, **settings})
+        assert "use auto, brute, " in oracle.refusal(reply, 422, "unsupported_index")
+        return
+    fit(rows.tolist(), scale="standard", **settings)
     scale = StandardScaler().fit(rows).transform
     positions, distances = oracle.nearest(metric, scale(queries), scale(rows), 10)
     reply = query(queries.tolist())
     assert reply["exact"]
-    assert column(reply) == positions.tolist()
+    assert metric == "chebyshev" or column(reply) == positions.tolist()  # Its ties are broken by rounding.
     np.testing.assert_allclose(column(reply, "distances"), distances, rtol=1e-5, atol=1e-6)
 
 
@@ -99,6 +105,25 @@ def test_a_batch_longer_than_any_internal_piece(fit, query):
     fit(data[:300], ids=[str(i) for i in range(300)])
     expected = oracle.nearest("euclidean", data[300:], data[:300], 3)[0].astype(str).tolist()
     assert column(query(data[300:].tolist(), k=3, recall=1)) == expected
+
+
+def test_radius(server, name, fit, query):
+    data = np.random.default_rng(0).integers(0, 12, (3020, 3)).astype(np.float32)
+    rows, queries = data[:3000], np.vstack([data[3000:], np.float32([[99, 99, 99]])])
+    fit(rows, metadata=[{"odd": i % 2} for i in range(3000)])
+    order, distances = oracle.nearest("euclidean", queries, rows, 3000)
+    for radius in (-1, 0, 2, 5, 30):
+        within = [each[near].tolist() for each, near in zip(order, distances <= radius, strict=True)]
+        reply = query(queries, radius=radius, include=["label"])
+        assert reply["exact"]
+        assert column(reply) == within
+        assert column(query(queries, radius=radius, k=50, offset=3)) == [each[3:53] for each in within]
+        assert column(query(queries, radius=radius, filter={"odd": 1})) == [
+            [i for i in each if i % 2] for each in within
+        ]
+    own = server.post("/query", collection=name, ids=[7], radius=1)
+    assert set(column(own)[0]) == set(np.flatnonzero(np.linalg.norm(rows - rows[7], axis=1) <= 1)) - {7}
+    assert [len(each) for each in column(query(queries[-2:], radius=3, group_by="odd"))] == [2, 0]
 
 
 def test_the_default_collection(server):

@@ -36,7 +36,9 @@ def achieved(server, name, rows, queries, metric="euclidean", **options):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_the_recall_asked_for_is_the_recall_given(server, name, metric):
     rows, queries = hard("plain")
-    index = server.post("/fit", collection=name, vectors=rows, metric=metric, index={"recall": 0.95})["index"]
+    index = server.post("/fit", collection=name, vectors=rows, metric=metric, index={"kind": "graph", "recall": 0.95})[
+        "index"
+    ]
     assert (index["kind"], index["recall"]) == ("graph", 0.95)
     usual = achieved(server, name, rows, queries, metric)
     assert usual >= 0.95
@@ -81,7 +83,38 @@ def test_auto_scans_structureless_rows_and_says_why(server, name):
     rows = np.random.default_rng(0).normal(size=(4000, 128)).astype(np.float32)
     index = server.post("/fit", collection=name, vectors=rows)["index"]
     assert (index["kind"], index["measured_recall"]) == ("brute", 1)
-    assert "scan is faster" in index["reason"]
+    assert "brute took" in index["reason"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "kind"), [(oracle.structured(50_000, 2), "kd_tree"), (oracle.structured(100_000, 256), "graph")]
+)
+def test_auto_takes_the_kind_that_is_far_ahead(server, name, rows, kind):
+    assert server.post("/fit", collection=name, vectors=rows)["index"]["kind"] == kind
+
+
+@pytest.mark.parametrize("kind", ["faiss_hnsw", "faiss_ivf", "faiss_ivf_pq"])
+def test_faiss_kinds_meet_the_target_with_filters_copies_and_hard_shapes(server, name, kind):
+    rows, queries = hard("plain")
+    rows[:8000] = rows[8000:8010].repeat(800, axis=0)
+    metadata = [{"x": x} for x in rows[:, 0].tolist()]
+    server.post("/fit", collection=name, vectors=rows, metadata=metadata, index={"kind": kind, "recall": 0.9})
+    assert achieved(server, name, rows, queries) >= 0.9
+    found = oracle.column(server.post("/query", collection=name, vectors=queries, filter={"x": {"$gt": -2}}))
+    allowed = np.flatnonzero(rows[:, 0] > -2)
+    assert np.isin(found, allowed).all()
+    assert oracle.recall("euclidean", queries, rows[allowed], np.searchsorted(allowed, found)) >= 0.9
+    for shape in ("tight clusters", "one dominant feature", "five huge outliers"):
+        rows, queries = hard(shape)
+        server.post("/fit", collection=name, vectors=rows[:15_000], index=kind, replace=True)
+        found = oracle.column(server.post("/query", collection=name, vectors=queries))
+        assert oracle.recall("euclidean", queries, rows[:15_000], found) >= 0.99
+
+
+def test_the_graph_under_manhattan(server, name):
+    rows, queries = hard("plain")
+    server.post("/fit", collection=name, vectors=rows, metric="manhattan", index="graph")
+    assert achieved(server, name, rows, queries, "manhattan") >= 0.99
 
 
 def test_replacing_every_row_near_a_query_leaves_its_result_whole(server, name):

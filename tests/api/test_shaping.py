@@ -78,3 +78,10 @@ def test_options_that_do_not_go_together(server, name, query):
         refusal(
             server.http.post("/query", json={"collection": name, "vector": [0] * 32} | options), 422, "invalid_value"
         )
+
+
+def test_every_plain_value_is_a_group_of_its_own_and_a_deleted_list_is_no_obstacle(server, name):
+    values = [[1], None, 2, 1, 0, -2, True, False, "", "2", 2**53, 2**53 + 1]
+    server.post("/fit", collection=name, vectors=[[i] for i in range(12)], metadata=[{"g": each} for each in values])
+    server.post(f"/collections/{name}/rows/delete", ids=[0])
+    assert column(server.post("/query", collection=name, vector=[0], k=20, group_by="g")) == [list(range(1, 12))]

@@ -18,7 +18,9 @@ NEAREST = Search(1, 1)
 
 @pytest.fixture
 def fitted():
-    return Fitted.on_rows("c", Settings(), [numbered(Sent(ROWS), Counters())], len(ROWS))
+    return Fitted.on_rows(
+        "c", Settings(), Settings().space([ROWS]), iter([numbered(Sent(ROWS), Counters())]), len(ROWS), 0
+    )
 
 
 def spy(fitted, before=lambda: None):

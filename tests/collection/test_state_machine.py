@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from app.api import service
 from app.collection.refitting import rebuild
 from app.config import Config
-from app.index.searcher import KINDS
+from app.index.kinds import KINDS
 from app.index.watch import Watch
 from app.main import create_app
 from tests import oracle

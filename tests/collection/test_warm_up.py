@@ -1,7 +1,9 @@
 """A kernel that compiled during a request would stall the server for seconds."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from app.index.kinds import KINDS
 from loadtest.server import Server
 from tests import oracle
 
@@ -20,4 +22,12 @@ def test_no_request_needs_a_kernel_that_was_not_loaded_at_the_start(tmp_path, ca
             server.post("/query", ids=[0], diversity=0.5, group_by="g", filter={"$label": 1}, include=["vector"])
             server.settle()
             server.post("/fit", scale="robust")
+        for kind in KINDS:
+            server.post("/fit", vectors=rows[:1200], index=kind, reduce=9, replace=True)
+            server.post("/query", vectors=rows[:3], radius=5, filter={"$id": {"$gt": 9}})
+        for settings in ({}, {"reduce": 3}, {"scale": "standard", "metric": "cosine"}):
+            server.post("/fit", vectors=csr_array(rows[:99]), replace=True, **settings)
+            server.post("/collections/default/rows", vectors=rows[:1])
+            server.post("/query", vectors=csr_array(rows[:3]), diversity=0.5)
+            server.post("/fit")
         assert "[cache]" not in capfd.readouterr().out

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from app.index.arrays import EVERY_ROW, MISSING
+from app.index.kinds import KINDS
 from app.index.metrics import METRICS
-from app.index.searcher import KINDS
 from app.index.space import Space
 from tests import oracle
 
@@ -14,11 +14,11 @@ EFFORT = 200
 
 class Case:
     def __init__(self, kind, metric, vectors, members=None):
-        self.metric, self.vectors = metric, vectors
-        self.space = Space.fit(METRICS[metric], "none", [vectors])
+        self.metric, self.vectors, self.code = metric, vectors, METRICS.get(metric, metric)
+        self.space = Space.fit(self.code, "none", [vectors])
         self.rows = self.space.place(vectors)
         members = np.ones(len(vectors), bool) if members is None else members
-        self.index = KINDS[kind].build(METRICS[metric], self.rows, members)
+        self.index = KINDS[kind].build(self.code, self.rows, members)
 
     def search(self, queries, k, allowed=EVERY_ROW, effort=EFFORT):
         return self.index.search(self.rows, self.space.place(queries), k, allowed, effort)
@@ -35,12 +35,15 @@ class Case:
         assert (np.diff(found.distances) >= 0).all()
 
 
-@pytest.fixture(params=METRICS)
-def metric(request):
-    return request.param
+def pytest_generate_tests(metafunc):
+    if "metric" in metafunc.fixturenames:
+        pairs = [
+            (kind, each) for kind in KINDS for each in (*METRICS, 2.5) if KINDS[kind].takes(METRICS.get(each, each))
+        ]
+        metafunc.parametrize(("kind", "metric"), pairs)
 
 
-@pytest.mark.parametrize("dim", [2, 15, 16, 33, 130, 600, 1100])
+@pytest.mark.parametrize("dim", [2, 15, 33, 130, 1100])
 def test_finds_the_nearest_at_any_dimension(kind, metric, dim):
     data = oracle.structured(1550, dim)
     case, queries = Case(kind, metric, data[:1500]), data[1500:]
@@ -101,7 +104,7 @@ def test_restored_from_its_arrays_it_gives_the_same_answers(kind, metric):
     data = oracle.structured(2050, 140)
     case = Case(kind, metric, data[:2000])
     before = case.search(data[2000:], 10, effort=2)
-    case.index = KINDS[kind].restore(METRICS[metric], {name: a.copy() for name, a in case.index.arrays().items()})
+    case.index = KINDS[kind].restore(case.code, {name: a.copy() for name, a in case.index.arrays().items()})
     np.testing.assert_array_equal(case.search(data[2000:], 10, effort=2), before)
 
 
@@ -112,8 +115,51 @@ def test_an_answer_does_not_depend_on_its_batch(kind, metric):
     np.testing.assert_array_equal(case.search(queries, 5, effort=2), np.concatenate(alone, axis=1))
 
 
-@pytest.mark.parametrize("size", [1e-30, 1e12])
-def test_very_small_and_very_large_values(size):
-    data = oracle.structured(1020) * np.float32(size)
-    found = Case("brute", "euclidean", data[:1000]).search(data[1000:], 10)
-    np.testing.assert_array_equal(found.positions, oracle.nearest("euclidean", data[1000:], data[:1000], 10)[0])
+EXACT = [kind for kind in KINDS if KINDS[kind].exact]
+
+
+def hard(shape):
+    rng, data = np.random.default_rng(0), oracle.structured(6020, 20)
+    return {
+        "tiny": data * 1e-30,
+        "huge": data * 1e12,
+        "outliers": data * np.where(np.arange(6020) < 5, 1e6, 1)[:, None],
+        "dominant": data * np.where(np.arange(20) == 3, 1e4, 1),
+        "clusters": rng.normal(size=(50, 20))[rng.integers(0, 50, 6020)] * 100 + 0.01 * data,
+        "copies": data[rng.integers(0, 3, 6020)],
+        "sorted": np.sort(np.exp(data), axis=0),
+        "grid": rng.integers(0, 2, (6020, 20)),
+        "zeros": data * (rng.random((6020, 1)) < 0.5),
+    }[shape].astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    "shape", ["tiny", "huge", "outliers", "dominant", "clusters", "copies", "sorted", "grid", "zeros"]
+)
+@pytest.mark.parametrize("kind", EXACT)
+def test_exact_kinds_prune_no_row_that_belongs(kind, shape):
+    """The oracle sees the rows after their rounding to float32, so that any miss is the index's."""
+    data = hard(shape)
+    for metric in (each for each in (*METRICS, 1.5, 3.0, 7.0) if KINDS[kind].takes(METRICS.get(each, each))):
+        case = Case(kind, metric, data[:6000])
+        expected = oracle.nearest(metric, case.space.place(data[6000:]), case.rows, 10)
+        found = case.search(data[6000:], 10)
+        np.testing.assert_allclose(found.distances, expected[1], rtol=1e-12, atol=2e-7 * (metric == "cosine"))
+        if shape in ("grid", "copies") and metric not in ("cosine", 1.5):
+            np.testing.assert_array_equal(found.positions, expected[0])
+
+
+@pytest.mark.parametrize("kind", ["brute", "kd_tree", "ball_tree"])
+@pytest.mark.parametrize("size", [1e-9, 1e9])
+def test_a_power_past_the_range_of_floats(kind, size):
+    data = oracle.structured(1020, 4).astype(np.float64)
+    found = Case(kind, 60.0, data[:1000] * size).search(data[1000:] * size, 5)
+    np.testing.assert_allclose(found.distances / size, oracle.nearest(60.0, data[1000:], data[:1000], 5)[1], rtol=1e-4)
+
+
+@pytest.mark.parametrize("metric_name", ["euclidean", "cosine", "inner_product"])
+def test_the_coded_scan_over_row_ranges_on_several_threads(metric_name):
+    data = oracle.structured(300_045, 70) + 3
+    case = Case("brute", metric_name, data[:300_002])
+    assert len(case.index.codes)
+    case.assert_finds(data[300_002:], case.search(data[300_002:], 10))

@@ -62,7 +62,10 @@ def test_a_disk_that_another_program_fills_to_the_last_byte(small_disk):
 
 def test_memory_runs_out_as_a_refusal(tmp_path):
     with Server.nearwise(tmp_path, "--max-memory", "450MB") as server:
-        fill(server, "out_of_memory")
+        count = fill(server, "out_of_memory")
         body = {"collection": "big", "vectors": packed(np.zeros((200_000, 128), np.float32))}
         refusal(server.http.post("/fit", json=body), 507, "out_of_memory")
-        assert server.resident_bytes() < 450e6
+        assert server.private_bytes() < 450e6
+        server.post("/collections/default/rows/delete", filter={"$id": {"$lt": count * 0.6}})
+        server.settle()
+        server.post("/collections/default/rows", vectors=CHUNK)

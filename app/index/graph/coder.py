@@ -7,7 +7,9 @@ import numpy as np
 
 from app.index.arrays import LINE, Array, Floats, aligned
 from app.index.graph.codes import TRAILER, Codes, encode, estimate_all, project, record_size
+from app.index.metrics import BY_PRODUCTS
 from app.index.pool import POOL
+from app.index.scaling import trimmed_mean
 from app.index.scan import scan
 
 _SAMPLE = 8192
@@ -21,7 +23,7 @@ _AGREEMENT = 0.985
 
 @dataclass(frozen=True)
 class Coder:
-    metric: int
+    metric: float
     bits: int
     centre: Floats
     basis: Array
@@ -46,13 +48,6 @@ class Coder:
         return records
 
 
-def _trimmed_mean(sample: Floats) -> Floats:
-    """The mean of all but the rows farthest from the median."""
-    gaps = np.abs(sample - np.median(sample, axis=0)).max(axis=1)
-    centre: Floats = sample[gaps <= np.quantile(gaps, 0.95)].mean(axis=0, dtype=np.float64).astype(np.float32)
-    return centre
-
-
 def _components(centred: Floats) -> Floats:
     """Principal directions as rows, strongest first. Rows count by direction alone, so outliers cannot steer them."""
     lengths = np.linalg.norm(centred.astype(np.float64), axis=1, keepdims=True)
@@ -63,9 +58,9 @@ def _components(centred: Floats) -> Floats:
     return np.asarray(_components(unit @ span) @ span.T, np.float32)
 
 
-def _candidates(metric: int, sample: Floats) -> Iterator[Coder]:
+def _candidates(metric: float, sample: Floats) -> Iterator[Coder]:
     """Coders that are cheaper than the rows themselves, cheapest first."""
-    dim, rng, centre = sample.shape[1], np.random.default_rng(0), _trimmed_mean(sample)
+    dim, rng, centre = sample.shape[1], np.random.default_rng(0), trimmed_mean(sample)
     components = _components(sample - centre)
     shapes = [(record_size(dim, bits) / LINE, -bits, 0) for bits in (4, 8)]
     for bits in (4, 8):
@@ -81,10 +76,10 @@ def _candidates(metric: int, sample: Floats) -> Iterator[Coder]:
             yield Coder(metric, -bits, centre, basis)
 
 
-def choose_coder(metric: int, rows: Floats, distinct: Array) -> Coder:
+def choose_coder(metric: float, rows: Floats, distinct: Array) -> Coder:
     """The coder for the rows at the positions `distinct`, which are in random order."""
     sample = rows[distinct[: min(_SAMPLE, 2**24 // rows.shape[1])]]
-    if len(distinct) > _QUERIES + _CANDIDATES:
+    if metric in BY_PRODUCTS and len(distinct) > _QUERIES + _CANDIDATES:
         others = np.zeros(len(rows), np.bool_)
         others[distinct[_QUERIES:]] = True
         queries = sample[:_QUERIES]

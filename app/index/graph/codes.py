@@ -12,8 +12,10 @@ import numpy as np
 
 from app.index.arrays import LINE, Array, Floats
 from app.index.jit import kernel, step
-from app.index.metrics import INNER_PRODUCT
-from app.index.simd import byte_dot, dots, fetch, float_at, nibble_dot, squared_gaps
+from app.index.metrics import INNER_PRODUCT, peak_of
+from app.index.simd import floats
+from app.index.simd.codes import byte_dot, nibble_dot
+from app.index.simd.memory import fetch, float_at
 
 TRAILER = 8
 """Bytes of scale and bias that end a record."""
@@ -27,7 +29,7 @@ Queries: TypeAlias = tuple[Floats, Floats, Floats]
 class Codes(NamedTuple):
     """What kernels need to score nodes."""
 
-    metric: int
+    metric: float
     bits: int
     features: int
     records: Array
@@ -58,15 +60,6 @@ def _middle(bits: int) -> np.float32:
     return np.float32(((1 << bits) - 1) / 2)
 
 
-@step
-def _peak(vector: Floats) -> np.float32:
-    # As integers, the magnitudes of floats keep their order, and LLVM vectorises an integer maximum.
-    top = np.int32(0)
-    for j in range(len(vector)):
-        top = max(top, np.int32(np.float32(vector[j]).view(np.int32) & 0x7FFFFFFF))
-    return max(np.int32(top).view(np.float32), np.float32(1e-30))
-
-
 @kernel
 def encode(bits: int, projected: Floats, biases: Floats, records: Array) -> None:
     """Fill one record for each projected row. In 4 bits, the features past the first plane take the high nibbles."""
@@ -74,7 +67,7 @@ def encode(bits: int, projected: Floats, biases: Floats, records: Array) -> None
     codes = np.zeros(2 * plane, np.uint8)
     for i in range(len(projected)):
         x, record = projected[i], records[i]
-        squared, reach = dots((x,), (x,))[0], _peak(x)
+        squared, reach = floats.dot(x, x), peak_of(x)
         if bits == 4:
             # Sixteen levels serve bell-shaped values best when the tails are clipped.
             reach = min(reach, max(np.float32(2.6 * np.sqrt(squared / len(x))), reach / np.float32(2)))
@@ -93,7 +86,7 @@ def encode(bits: int, projected: Floats, biases: Floats, records: Array) -> None
 def query_probe(codes: Codes, queries: Queries, q: int, weights: Array) -> Probe:
     """A probe for a query, written into `weights`, which starts as zeros and is twice as long as a record."""
     vector, projected, bias = queries[0][q], queries[1][q], queries[2][q]
-    scale, total = _peak(projected) / np.float32(127), 0
+    scale, total = peak_of(projected) / np.float32(127), 0
     if codes.bits == 32:
         return Probe(weights, scale, np.float32(0), np.float32(0), vector)
     plane, inverse = codes.records.shape[1] - TRAILER, np.float32(1) / scale
@@ -131,8 +124,7 @@ def node_probe(codes: Codes, node: int, weights: Array) -> Probe:
 def estimate(codes: Codes, probe: Probe, node: Node) -> np.float32:
     """The estimated cost from a probe to a node."""
     if codes.bits == 32:
-        pair = (probe.vector,), (codes.rows[codes.positions[node]],)
-        exact: np.float32 = -dots(*pair)[0] if codes.metric == INNER_PRODUCT else squared_gaps(*pair)[0] / np.float32(2)
+        exact: np.float32 = floats.costs(codes.metric, (probe.vector,), (codes.rows[codes.positions[node]],))[0]
         return exact
     record = codes.records[node]
     dot = nibble_dot(record, probe.weights) if codes.bits == 4 else byte_dot(record, probe.weights)
@@ -166,7 +158,7 @@ def _estimate_into(codes: Codes, queries: Queries, stride: int, weights: Array, 
 
 
 @kernel
-def project(metric: int, vectors: Floats, centre: Floats, basis: Array) -> Queries:
+def project(metric: float, vectors: Floats, centre: Floats, basis: Array) -> Queries:
     """Centre the vectors and, unless `basis` is empty, project them.
 
     The basis is itself a list of 8-bit records with no bias, so a coordinate is the cost to one of them.
@@ -176,7 +168,7 @@ def project(metric: int, vectors: Floats, centre: Floats, basis: Array) -> Queri
         vector, out = vectors[i], centred[i]
         for j in range(len(centre)):
             out[j] = vector[j] - centre[j]
-        biases[i] = -dots((out,), (centre,))[0] if metric == INNER_PRODUCT else dots((out,), (out,))[0] / 2
+        biases[i] = -floats.dot(out, centre) if metric == INNER_PRODUCT else floats.dot(out, out) / 2
     if len(basis) == 0:
         return vectors, centred, biases
     axes = Codes(metric, 8, len(centre), basis, np.empty(0, np.int32), vectors)

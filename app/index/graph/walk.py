@@ -3,7 +3,7 @@
 Nodes are numbered in the order they joined. A level is the graph as it stood when it had that many nodes, so a walk
 crosses the data on the small levels first, as in HNSW, and ends on the whole graph.
 
-The beam is a sorted array of keys: cost, node and whether it was expanded, packed into one int64.
+The spare bit of a beam's key says whether its node was expanded.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -11,9 +11,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from app.index.arrays import Array, Ints
+from app.index.beam import key_of, node_of
 from app.index.graph.codes import Codes, Probe, estimate, fetch_node
 from app.index.jit import kernel, step
-from app.index.simd import KEYS, count_below, fetch, insert_sorted
+from app.index.simd.keys import KEYS, count_below, insert_sorted
+from app.index.simd.memory import fetch
 
 DEGREE = 32
 LAST_KEY = np.iinfo(np.int64).max
@@ -27,8 +29,6 @@ class Links(NamedTuple):
     """Each node's neighbours, level after level. A short list is padded with the node itself."""
     levels: Ints
     """The table row at which each level starts, smallest first."""
-    next_copy: Array
-    """By position: the next row with the same vector, or NO_COPY."""
 
 
 class Scratch(NamedTuple):
@@ -67,23 +67,6 @@ def new_scratch(codes: Codes, width: int) -> Scratch:
         np.empty(DEGREE + 1, np.int64),
         np.zeros(2 * codes.records.shape[1], np.int8),
     )
-
-
-@step
-def key_of(cost: np.float32, node: int) -> int:
-    bits = np.int64(np.float32(cost).view(np.int32))
-    return int((bits ^ (bits >> 32 & 0x7FFFFFFF)) << 32 | np.int64(node) << 1)
-
-
-@step
-def node_of(key: int) -> int:
-    return key >> 1 & 0x7FFFFFFF
-
-
-@step
-def cost_in(key: int) -> np.float32:
-    bits = key >> 32
-    return np.int32(bits ^ (bits >> 32 & 0x7FFFFFFF)).view(np.float32)
 
 
 @step

@@ -1,0 +1,1 @@
+"""Exact search of every row, most of them through 8-bit codes alone."""

@@ -1,0 +1,59 @@
+"""`auto`: the kind that answers fastest at the recall asked for, measured on the collection's own rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from app.index.kinds import KINDS, IndexKind
+from app.index.searcher import Searcher
+from app.index.watch import stage
+from app.sparse import Matrix, Sparse
+
+_FEW_ROWS = 64
+_FEW_FOR_A_GRAPH = 2000
+_FASTEST_GRAPH = 4e-6
+"""No walk takes less, so none is built to beat an exact kind that does."""
+_SAMPLE = 32_768
+_HOPELESS = 3
+"""A tree that is this many times slower than a scan on the sample is not built in full."""
+_HANDICAPS = {"brute": 1.15}
+"""Kinds are timed in batches, which flatter a scan."""
+
+
+def _sample(rows: Matrix) -> Matrix:
+    return np.ascontiguousarray(rows[:: -(-len(rows) // _SAMPLE)])
+
+
+def choose(metric: float, rows: Matrix, kind: IndexKind, recall: float) -> Searcher:
+    if kind != "auto":
+        return Searcher.build(metric, rows, kind, f"{kind} was asked for")
+    if isinstance(rows, Sparse):
+        return Searcher.build(metric, rows, "brute", "sparse rows are searched exactly, through their features")
+    if len(rows) < _FEW_ROWS:
+        return Searcher.build(metric, rows, "brute", f"under {_FEW_ROWS} rows, a scan is as fast as an index")
+    sample, names = _sample(rows), [name for name in ("brute", "kd_tree", "ball_tree") if KINDS[name].takes(metric)]
+    if len(sample) < len(rows):
+        trials = {name: Searcher.build(metric, sample, name).seconds for name in names}
+        names = [name for name in names if trials[name] <= _HOPELESS * trials["brute"]]
+    best, seconds = Searcher.build(metric, rows[:0], "brute"), {}
+
+    def consider(searcher: Searcher) -> Searcher:
+        seconds[searcher.kind] = searcher.usual_seconds(rows, recall)
+        return (
+            searcher
+            if min(seconds, key=lambda name: seconds[name] * _HANDICAPS.get(name, 1)) == searcher.kind
+            else best
+        )
+
+    for name in names:
+        best = consider(Searcher.build(metric, rows, name))
+    if recall < 1 and len(rows) >= _FEW_FOR_A_GRAPH and best.seconds > _FASTEST_GRAPH:
+        with stage(0.05, 1):
+            best = consider(Searcher.build(metric, rows, "graph"))
+    others = (
+        f"{name} {'gained nothing on a scan' if taken == np.inf else f'took {taken * 1e6:,.1f} µs'}"
+        for name, taken in seconds.items()
+        if name != best.kind
+    )
+    ours = f"on these rows {best.kind} took {seconds[best.kind] * 1e6:,.1f} µs a query at recall {recall:g}"
+    return replace(best, reason="; ".join([ours, *others]))
