@@ -35,6 +35,8 @@ class Rows:
     """float32 or float64, exactly as sent."""
     labels: NDArray[Any]
     """Objects; None where a row has no label."""
+    targets: NDArray[np.float64]
+    """NaN where a row has none."""
     metadata: NDArray[Any]
     """Objects: each row's JSON, as bytes."""
 
@@ -42,7 +44,9 @@ class Rows:
     def empty(cls, dim: int, text_ids: bool | None, sparse: bool = False) -> Self:
         numbers, ids = np.empty(0, np.int64), np.empty(0, object if text_ids else np.int64)
         vectors = np.empty((0, dim), np.float32)
-        return cls(numbers, numbers, ids, Sparse.of(vectors) if sparse else vectors, objects([]), objects([]))
+        return cls(
+            numbers, numbers, ids, Sparse.of(vectors) if sparse else vectors, objects([]), np.empty(0), objects([])
+        )
 
     def __len__(self) -> int:
         return len(self.numbers)

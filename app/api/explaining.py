@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from app.errors import InvalidInput
+from app.models.kinds import MODELS
 
 
 def _schemas_in(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -62,6 +63,9 @@ def explain(error: ValidationError, schema: type[BaseModel]) -> InvalidInput:
         near = difflib.get_close_matches(str(fault["loc"][-1])[:100], inner.model_fields, 1)
         way_out = f"did you mean '{near[0]}'?" if near else f"this version takes {', '.join(inner.model_fields)}"
         return InvalidInput("unknown_field", f"unknown field '{path}'; {way_out}")
+    if fault["type"].startswith("union_tag"):
+        said = repr(fault["ctx"]["tag"][:60]) if "tag" in fault["ctx"] else "missing"
+        return InvalidInput("invalid_value", f"{path}.kind is {said}, but should be one of {', '.join(MODELS)}")
     if fault["type"] == "missing":
         return InvalidInput("missing_field", f"`{path}` is required")
     if fault["type"] == "value_error":

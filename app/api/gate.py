@@ -10,13 +10,17 @@ from fastapi import FastAPI
 from prometheus_client import Histogram
 from starlette.types import Message, Receive, Scope, Send
 
-from app.api import search
+from app.api import models, search
 from app.api.failures import failure
 from app.api.replies import Json
 from app.api.service import Service
 from app.errors import InvalidInput, TooLarge
 
-DIRECT: dict[str, Callable[[Service, bytes], Awaitable[Json]]] = {"/query": search.query, "/classify": search.classify}
+DIRECT: dict[str, Callable[[Service, bytes], Awaitable[Json]]] = {
+    "/query": search.query,
+    "/classify": models.classify,
+    "/regress": models.regress,
+}
 """POST routes that are called without FastAPI's routing and injection, which cost more than a search."""
 PUBLIC = {"/health", "/ready", "/docs", "/openapi.json"}
 """Routes that hold no data. They need no key, and answer while the server is starting or overloaded."""

@@ -32,9 +32,11 @@ def _written(vectors: Matrix) -> Any:
 
 def included(collection: Collection, fitted: Fitted, rows: Held, names: Sequence[str]) -> dict[str, Any]:
     """Each named field of the rows, ready for `Json`."""
-    fields = {}
+    fields: dict[str, Any] = {}
     if "label" in names:
         fields["label"] = fitted.classes.decode(rows.classes).tolist()
+    if "target" in names:
+        fields["target"] = rows.targets
     if "metadata" in names:
         if (size := sum(map(len, rows.metadata))) > MAX_METADATA_BYTES:
             message = f"the metadata asked for takes {size:,} bytes, past the limit of {MAX_METADATA_BYTES:,}"

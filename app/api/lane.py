@@ -1,4 +1,4 @@
-"""Uvicorn's HTTP protocol, with a lane that takes plain /query and /classify requests past ASGI.
+"""Uvicorn's HTTP protocol, with a lane that takes plain queries and predictions past ASGI.
 
 ASGI costs such a request more than its search does, mostly in a second write to the socket. Everything unusual
 (pipelining, chunks, `Expect`, HTTP/1.0, a server still starting) is left to Uvicorn. The lane stands on the attributes

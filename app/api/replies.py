@@ -12,6 +12,8 @@ from app.collection.settings import SpaceChanges
 from app.index.arrays import Array
 from app.index.metrics import MetricName
 from app.index.scaling import ScaleName
+from app.models.base import Model
+from app.models.scoring import Report
 from app.models.validation import Validation
 from app.rows import Id, Label
 
@@ -53,6 +55,7 @@ class Result(BaseModel):
     ids: list[Id]
     distances: list[float]
     labels: list[Label | None] = []
+    targets: list[float | None] = []
     metadata: list[dict[str, Any]] = []
     vectors: list[list[float]] | list[SparseVector] = []
 
@@ -66,8 +69,19 @@ class ClassifyReply(BaseModel):
     model: str
     classes: list[Label]
     labels: list[Label]
-    probabilities: list[list[float]] = Field(description="For each query, in the order of `classes`.")
+    probabilities: list[list[float]] | None = Field(description="For each query, in the order of `classes`.")
     calibrated: bool
+    explanations: list[dict[str, Any]] = []
+
+
+class RegressReply(BaseModel):
+    model: str
+    values: list[float]
+    explanations: list[dict[str, Any]] = []
+
+
+class Evaluation(BaseModel):
+    models: dict[str, Report]
 
 
 class IdsReply(BaseModel):
@@ -87,6 +101,17 @@ class ModelDescription(BaseModel):
     kind: str
     parameters: dict[str, Any]
     validation: Validation | None
+    calibrated: bool
+    not_fitted: str | None = Field(description="Why the rows could not support the model, if they could not.")
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        state = {"calibrated": model.calibration is not None, "not_fitted": getattr(model, "reason", None)}
+        return cls.model_validate({name: getattr(model, name) for name in ("kind", "parameters", "validation")} | state)
+
+
+class Learned(ModelDescription):
+    learned: dict[str, Any]
 
 
 class Description(BaseModel):
@@ -94,6 +119,7 @@ class Description(BaseModel):
     count: int
     indexed_count: int
     settled: bool = Field(description="Whether indexing and compaction have caught up with the writes.")
+    changed_since_fit: int = Field(description="Rows written or deleted since the scaling and SVMs were fitted.")
     dim: int
     sparse: bool
     metric: MetricName
@@ -116,24 +142,18 @@ class Description(BaseModel):
             count=status.rows,
             indexed_count=status.indexed_rows,
             settled=settled,
+            changed_since_fit=max(collection.counters.sequence - (fitted.asked_at or fitted.through), 0),
             dim=fitted.space.dim,
             sparse=fitted.space.sparse,
             **{name: getattr(settings, name) for name in (*SpaceChanges.model_fields, "feature_names")},
-            memory_bytes=status.memory_bytes,
+            memory_bytes=sum(each.shard.status(settings.recall).memory_bytes for each in fitted.family),
             index=IndexDescription(
                 kind=status.kind,
                 reason=status.reason,
                 recall=settings.recall,
                 measured_recall=round(status.measured_recall, 5),
             ),
-            models={
-                name: ModelDescription(
-                    kind=model.kind,
-                    parameters=model.model_dump(exclude={"kind", "validation"}),
-                    validation=model.validation,
-                )
-                for name, model in fitted.models.items()
-            },
+            models={name: ModelDescription.of(model) for name, model in fitted.models.items()},
         )
 
 
@@ -154,6 +174,7 @@ class Row(BaseModel):
     id: Id
     vector: list[float] | SparseVector = []
     label: Label | None = None
+    target: float | None = None
     metadata: dict[str, Any] = {}
 
 

@@ -27,9 +27,9 @@ async def upsert(service: Shared, name: Named, body: Body) -> Json:
 
 @router.post("/update", openapi_extra=takes(UpdateRequest))
 async def update(service: Shared, name: Named, body: Body) -> Updated:
-    """Set or unset metadata, or change the label, of the rows with these ids or that match the filter."""
+    """Set or unset metadata, or change the label or target, of the rows with these ids or that match the filter."""
     request, _ = await read(body, UpdateRequest)
-    return Updated(updated=await WRITES.run(service.catalog.get(name).update, request.target(), request.edit()))
+    return Updated(updated=await WRITES.run(service.catalog.get(name).update, request.chosen(), request.edit()))
 
 
 def _page(collection: Collection, request: GetRequest) -> Json:
@@ -39,7 +39,7 @@ def _page(collection: Collection, request: GetRequest) -> Json:
         if len(rows.ids) > limit:
             rows, cursor = rows.take(slice(limit)), str(rows.origins[limit - 1])
     else:
-        rows = collection.find(request.target(), fitted)
+        rows = collection.find(request.chosen(), fitted)
     width = values_each(fitted, request.include)
     result_size(len(rows.ids), width)
     columns = {"id": rows.ids.tolist()} | included(collection, fitted, rows, request.include)
@@ -61,4 +61,4 @@ async def get_rows(service: Shared, name: Named, body: Body) -> Json:
 async def delete_rows(service: Shared, name: Named, body: Body) -> Deleted:
     """Delete the rows with these ids or that match the filter, and count those that existed."""
     request, _ = await read(body, DeleteRequest)
-    return Deleted(deleted=await WRITES.run(service.catalog.get(name).delete, request.target()))
+    return Deleted(deleted=await WRITES.run(service.catalog.get(name).delete, request.chosen()))

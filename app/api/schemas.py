@@ -21,7 +21,8 @@ from app.strict import NAME_PATTERN, Name, Strict
 Integer: TypeAlias = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)]
 Text: TypeAlias = Annotated[str, Field(max_length=1024)]
 Ids: TypeAlias = Annotated[list[Integer | Text], Field(fail_fast=True)]
-Include: TypeAlias = Annotated[list[Literal["label", "metadata", "vector"]], Field(max_length=10)]
+Number: TypeAlias = Annotated[float, Field(ge=-1e38, le=1e38)]
+Include: TypeAlias = Annotated[list[Literal["label", "target", "metadata", "vector"]], Field(max_length=10)]
 
 MAX_K = 100_000
 _MAX_DIVERSE_K = 1000
@@ -69,13 +70,17 @@ class WithVectors(Strict):
     vectors: list[list[float]] | Base64Vectors | CsrVectors | None = None
 
 
-class RowFields(WithVectors):
-    ids: Ids | None = Field(None, description="All strings or all integers. Left out, ids count up from 0.")
+class Truths(WithVectors):
     labels: Annotated[list[bool | Integer | Text | None], Field(fail_fast=True)] | None = None
+    targets: Annotated[list[Number | None], Field(fail_fast=True)] | None = None
+
+
+class RowFields(Truths):
+    ids: Ids | None = Field(None, description="All strings or all integers. Left out, ids count up from 0.")
     metadata: Annotated[list[dict[str, Any] | None], Field(fail_fast=True)] | None = None
 
     def sent(self, vectors: Matrix) -> Sent:
-        return Sent(vectors, self.ids, self.labels, self.metadata)
+        return Sent(vectors, self.ids, self.labels, self.metadata, self.targets)
 
 
 class RowsRequest(RowFields):
@@ -97,10 +102,11 @@ class FitRequest(Changes, RowFields):
         vectors=[[14.2, 1.7], [12.4, 0.9], [12.3, 1.1]],
         ids=["a", "b", "c"],
         labels=["red", "white", "white"],
+        targets=[7.5, 6.0, 5.5],
         metadata=[{"year": 2019}, {"year": 2012}, {}],
         scale="standard",
         index={"kind": "auto", "recall": 0.99},
-        models={"knn": {"kind": "knn", "k": 1}},
+        models={"knn": {"kind": "knn", "k": 1}, "score": {"kind": "knn_regressor", "k": 2}},
     )
 
     collection: Name = "default"
@@ -109,8 +115,10 @@ class FitRequest(Changes, RowFields):
 
     @model_validator(mode="after")
     def _rows_need_vectors(self) -> Self:
-        if self.vectors is None and (self.replace or (self.ids, self.labels, self.metadata) != (None, None, None)):
-            raise ValueError("`ids`, `labels`, `metadata` and `replace` go with `vectors`; a refit takes none of them")
+        if self.vectors is None and (
+            self.replace or (self.ids, self.labels, self.targets, self.metadata) != (None,) * 4
+        ):
+            raise ValueError("`ids`, `labels`, `targets`, `metadata` and `replace` go with `vectors`, not with a refit")
         return self
 
 
@@ -162,15 +170,29 @@ class QueryRequest(Queries, Filtered):
             shaping = Shaping(self.offset or 0, self.group_by, self.group_size or 1, self.diversity or 0, radius)
             recall = (self.recall or usual_recall) if self.offset is None and self.radius is None else 1
             k = self.k or (USUAL_K if self.radius is None or self.diversity else MAX_RESULTS + 1)
-            options = False, self.filter_json, bool(self.include), None if shaping == PLAIN else shaping
+            options = None, self.filter_json, bool(self.include), None if shaping == PLAIN else shaping
             self._searches[usual_recall] = Search(k, recall, *options)
         return self._searches[usual_recall]
 
 
-class ClassifyRequest(Queries):
+class RegressRequest(Queries):
     model_config = _example(collection="wine", vectors=[[14.0, 1.6]])
 
-    model: Name | None = Field(None, description="May be left out when the collection has only one.")
+    model: Name | None = Field(None, description="May be left out when only one of the models suits the route.")
+    explain: bool = False
+
+
+class ClassifyRequest(RegressRequest):
+    threshold: float | None = Field(
+        None, ge=0, le=1, description="The probability at which the rarer of two classes is answered."
+    )
+
+
+class EvaluateRequest(Truths):
+    model_config = _example(collection="wine", vectors=[[14.0, 1.6], [12.0, 1.0]], labels=["red", "white"])
+
+    collection: Name = "default"
+    model: Name | None = Field(None, description="Left out, every model that the labels or targets can score.")
 
 
 class Selection(Filtered):
@@ -182,7 +204,7 @@ class Selection(Filtered):
             raise ValueError("send `ids` or `filter`, not both; a filter can name ids with `$id`")
         return self
 
-    def target(self) -> Target:
+    def chosen(self) -> Target:
         return Target(self.ids, self.filter_json)
 
 
@@ -191,7 +213,7 @@ class GetRequest(Selection):
 
     limit: int | None = Field(None, ge=1, le=MAX_K, description="100 when left out.")
     cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description="From the page before.")
-    include: Include = Field(["vector", "label", "metadata"])
+    include: Include = Field(["vector", "label", "target", "metadata"])
 
     @model_validator(mode="after")
     def _ids_are_one_page(self) -> Self:
@@ -216,13 +238,15 @@ class UpdateRequest(DeleteRequest):
     set: dict[str, Any] = Field({}, max_length=1024, description="Metadata values by dotted path.")
     unset: list[str] = Field([], max_length=1024)
     label: bool | Integer | Text | None = Field(None, description="null takes the label away.")
+    target: Number | None = Field(None, description="null takes the target away.")
 
     def edit(self) -> Edit:
         label = (self.label,) if "label" in self.model_fields_set else None
-        if not (self.set or self.unset or label):
-            raise InvalidInput("missing_field", "send at least one of `set`, `unset` and `label`")
+        target = (self.target,) if "target" in self.model_fields_set else None
+        if not (self.set or self.unset or label or target):
+            raise InvalidInput("missing_field", "send at least one of `set`, `unset`, `label` and `target`")
         to_json(self.set, "set")
-        return Edit(self.set, self.unset, label)
+        return Edit(self.set, self.unset, label, target)
 
 
 class AliasRequest(Strict):

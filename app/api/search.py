@@ -1,4 +1,4 @@
-"""/query and /classify."""
+"""/query."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,16 +10,15 @@ from fastapi import APIRouter
 from app.api.decoding import read, required
 from app.api.including import included, values_each
 from app.api.openapi import takes
-from app.api.replies import ClassifyReply, Json, QueryReply, listed, long_list
-from app.api.schemas import ClassifyRequest, QueryRequest
+from app.api.replies import Json, QueryReply, listed, long_list
+from app.api.schemas import QueryRequest
 from app.api.service import Body, Service, Shared
-from app.collection.classifying import choose_model, predict
 from app.collection.collection import Collection
 from app.collection.fitted import Fitted
 from app.collection.intake import check_id_kind
 from app.collection.threads import READS
 from app.errors import TooLarge
-from app.shard.messages import MAX_RESULTS, Held, Hits, Search
+from app.shard.messages import MAX_RESULTS, Held, Hits
 
 _INLINE_RESULTS = 4000
 _RESULT_BYTES = 25
@@ -35,7 +34,7 @@ def result_size(count: int, each: int) -> int:
 
 
 @contextmanager
-def _making(service: Service, size: int) -> Iterator[None]:
+def making(service: Service, size: int) -> Iterator[None]:
     service.load.enter(size * _RESULT_BYTES, requests=0)
     try:
         yield
@@ -55,7 +54,7 @@ def _full_reply(collection: Collection, fitted: Fitted, hits: Hits, include: Seq
     size = result_size(hits.ids.size, values_each(fitted, include))
     columns = {"ids": listed(hits.ids.ravel()), "distances": hits.distances.ravel()}
     if hits.details:
-        extra = included(collection, fitted, Held(*(column.ravel() for column in hits.details)), include)
+        extra = included(collection, fitted, Held._make(column.ravel() for column in hits.details), include)
         columns |= {name if name == "metadata" else f"{name}s": values for name, values in extra.items()}
     bounds = (np.arange(len(hits.ids) + 1) * hits.ids.shape[1] if hits.bounds is None else hits.bounds).tolist()
 
@@ -78,7 +77,7 @@ async def query(service: Shared, body: Body) -> Json:
     size = result_size(count, each)
     if size < _INLINE_RESULTS and vectors is not None and not include and not search.shaping:
         return _plain_reply(await service.batcher.search(fitted, search, vectors))
-    with _making(service, size):
+    with making(service, size):
         if ids is None:
             hits = await service.batcher.search(fitted, search, required(vectors))
         else:
@@ -87,23 +86,3 @@ async def query(service: Shared, body: Body) -> Json:
         if hits.ids.size < _INLINE_RESULTS and "vector" not in include:
             return _full_reply(collection, fitted, hits, include)
         return await READS.run(_full_reply, collection, fitted, hits, include)
-
-
-@router.post("/classify", response_model=ClassifyReply, openapi_extra=takes(ClassifyRequest))
-async def classify(service: Shared, body: Body) -> Json:
-    """A label for each query, with each class's probability."""
-    request, found = await read(body, ClassifyRequest)
-    fitted, vectors = service.catalog.get(request.collection).fitted, required(found)
-    name, model = choose_model(fitted, request.model)
-    size = result_size(len(vectors), max(model.k, len(fitted.classes)))
-
-    def reply(hits: Hits) -> Json:
-        classes, labels, shares = predict(fitted, model, hits)
-        probabilities = long_list(lambda span: shares[span.start : span.stop], *shares.shape)
-        content = {"classes": classes.tolist(), "labels": labels.tolist(), "probabilities": probabilities}
-        return Json({"model": name, **content, "calibrated": False})
-
-    with _making(service, size):
-        search = Search(model.k, fitted.settings.recall, labelled=True, detailed=True)
-        hits = await service.batcher.search(fitted, search, vectors)
-        return reply(hits) if size < _INLINE_RESULTS else await READS.run(reply, hits)

@@ -56,7 +56,6 @@ class Service:
         POOL.resize(self.config.threads)
         MappedBuffer.folder = self.catalog.directory.scratch_folder
         sys.setswitchinterval(0.001)  # How long a fit's Python code may keep the event loop waiting for the GIL.
-        threadpoolctl.threadpool_limits(1)  # BLAS's own threads would spin against the pool's.
         self._loading = FITS.run(self._load)
         try:
             yield
@@ -70,6 +69,7 @@ class Service:
         _log.info("loading kernels; the first start on a machine compiles them")
         try:
             load_kernels()
+            threadpoolctl.threadpool_limits(1)  # BLAS's own threads would spin against the pool's.
             self.catalog.load()
         except Exception:
             _log.exception("the server cannot start")

@@ -16,6 +16,7 @@ from app.main import create_app
 
 def run(options: dict[str, Any]) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("faiss").setLevel(logging.WARNING)
     try:
         config = Config(**options)
         if not (is_loopback(config.host) or config.api_key or config.allow_keyless):

@@ -98,7 +98,7 @@ class Catalog:
         asked = fitted.settings.changed(changes)
         has = {"dim": fitted.space.dim} | {field: getattr(fitted.settings, field) for field in Settings.model_fields}
         for field, value in ({"dim": dim} | dict(asked)).items():
-            if (value or None) != (has[field] or None):
+            if field != "usual_models" and value != has[field]:
                 message = f"collection '{name}' exists with another `{field}`; change it through /fit, or drop it"
                 raise Conflict("collection_exists", message)
         return collection

@@ -1,5 +1,7 @@
 """Labels as the small integers that shards and models count with."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from app.index.arrays import Array, Ints
@@ -10,10 +12,15 @@ from app.shard.messages import NO_CLASS
 class Classes:
     """It only grows, so a code keeps its meaning. true, 1 and "1" are three labels."""
 
-    def __init__(self) -> None:
+    def __init__(self, labels: Sequence[Label] = ()) -> None:
         self._labels: list[Label] = []
         self._codes: dict[tuple[type, Label | None], int] = {(type(None), None): NO_CLASS}
         self._sorted: tuple[Array, Ints] = objects([None]), np.empty(0, np.int64)
+        self.encode(objects(labels))
+
+    def labels(self) -> list[Label]:
+        """By code."""
+        return self._labels[:]
 
     def __len__(self) -> int:
         return len(self._labels)
@@ -29,6 +36,12 @@ class Classes:
     def decode(self, codes: Array) -> Array:
         labels: Array = self.in_order()[0][codes]
         return labels
+
+    def among(self, counts: Ints) -> Ints:
+        """The codes that have rows, in the order of their labels."""
+        order = self.in_order()[1]
+        order = order[order < len(counts)]
+        return order[counts[order] > 0]
 
     def in_order(self) -> tuple[Array, Ints]:
         """The labels by code, with None last for NO_CLASS; and the codes in the order of their labels."""

@@ -11,8 +11,10 @@ import numpy as np
 
 from app.collection.editing import Edit, Target
 from app.collection.fitted import Fitted
+from app.collection.following import followed, is_worn, recounted
 from app.collection.intake import Counters, Sent, check_id_kind, encode_metadata, numbered
 from app.collection.room import Room
+from app.collection.training import present_in, with_usual_models
 from app.errors import Conflict, NotFound
 from app.index.arrays import Array, Ints
 from app.index.watch import Watch
@@ -86,8 +88,9 @@ class Collection:
                 metadata = list(map(edit.apply, parse_metadata(old.metadata), old.ids.tolist()))
                 labels = objects(edit.label * count) if edit.label else self.fitted.classes.decode(old.classes)
                 numbers = np.arange(self.counters.sequence, self.counters.sequence + count)
-                rows = Rows(numbers, old.origins, old.ids, self.vectors(old.numbers), labels, encode_metadata(metadata))
-                self._write(rows, old.numbers)
+                targets = np.array(edit.target * count, np.float64) if edit.target else old.targets
+                columns = self.vectors(old.numbers), labels, targets, encode_metadata(metadata)
+                self._write(Rows(numbers, old.origins, old.ids, *columns), old.numbers)
             return count
 
     def delete(self, target: Target) -> int:
@@ -117,13 +120,19 @@ class Collection:
         if len(rows):
             size = footprint(rows)
             self.room.require(memory=2 * size + fitted.shard.headroom(len(rows)), disk=2 * size)
-        placed = fitted.placed(rows)
-        fitted.shard.prepare(placed)
+        placed = {each.shard: each.placed(rows) for each in fitted.family}
+        for shard, part in placed.items():
+            shard.prepare(part)
         state = {"counters": counters._asdict()} | ({} if fitted is self.fitted else {"fit": fitted.record()})
+        fitted = followed(fitted, [rows], removed, self.vectors)
         self.store.commit(state, [rows], removed, self.counters.sequence)
-        fitted.shard.write([placed], removed)
+        for shard, part in placed.items():
+            shard.write([part], removed)
         self.compacted &= fitted.shard is self.fitted.shard
         self.fitted, self.counters, self.last_write = fitted, counters, time.monotonic()
+        if is_worn(fitted):
+            with self.reading() as reader:
+                self.fitted = recounted(fitted, reader)
 
     def _ready_for(self, rows: Rows) -> Fitted:
         fitted = self.fitted
@@ -132,9 +141,11 @@ class Collection:
             first_ever = self.counters.text_ids is None and rows.vectors.shape[1] == fitted.space.dim
             vectors = rows.vectors if first_ever else fitted.conformed(rows.vectors)
             like, space = replace(rows, vectors=vectors), fitted.settings.space([vectors])
-            blank = Fitted.blank(fitted.name, fitted.settings, space, like, self.counters.sequence, 0)
-            fitted = replace(blank, asked_at=fitted.asked_at, models=fitted.models)
-        return fitted.with_usual_model() if any(label is not None for label in rows.labels) else fitted
+            blank = Fitted.blank(fitted.name, fitted.settings, space, fitted.classes, like, self.counters.sequence, 0)
+            fitted = replace(
+                blank, asked_at=fitted.asked_at, models=fitted.models, others={} if first_ever else fitted.others
+            )
+        return with_usual_models(fitted, present_in(rows))
 
     def _yield_to_the_index(self, count: int) -> None:
         """Slow a writer that has outrun the index to about the index's pace."""
@@ -145,8 +156,8 @@ class Collection:
     @property
     def settled(self) -> bool:
         """Whether no background work is due."""
-        fresh, _, stale = self.fitted.shard.backlog()
-        return not fresh and not stale and self.compacted
+        backlogs = [each.shard.backlog() for each in self.fitted.family]
+        return self.compacted and not any(backlog.fresh or backlog.stale for backlog in backlogs)
 
     @contextmanager
     def replacement(self) -> Iterator[None]:

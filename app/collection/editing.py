@@ -24,6 +24,7 @@ class Edit(NamedTuple):
     unset: Sequence[str]
     label: tuple[Label | None] | None
     """The new label, if there is to be one."""
+    target: tuple[float | None] | None
 
     def apply(self, metadata: dict[str, Any], row: Id) -> dict[str, Any]:
         for path in self.unset:

@@ -1,10 +1,10 @@
 """One fit of a collection: its space, shard and models. Writes reach its shard; the next fit replaces it whole."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -12,20 +12,45 @@ from pydantic import BaseModel, Field
 from app.collection.classes import Classes
 from app.collection.settings import Settings
 from app.errors import InvalidInput, TooLarge
-from app.index.arrays import Array, Doubles, Ints
+from app.index.arrays import Ints
 from app.index.kinds import ON_DISK
+from app.index.scaling import ScaleName
 from app.index.space import Space
-from app.index.watch import checkpoint, stage
-from app.models.knn import Knn, KnnSettings
-from app.rows import Rows
+from app.index.watch import checkpoint
+from app.models.base import Model
+from app.models.kinds import AnyModel
+from app.rows import Label, Rows
 from app.shard.fields import flatten
-from app.shard.messages import Held, Placed, Search
+from app.shard.messages import Held, Placed
 from app.shard.shard import Shard
 from app.sparse import Matrix, Sparse, dense
 from app.store.reader import Reader
 from app.store.store import NOTHING
 
 _MOST_DENSIFIED = 2**26
+
+
+class Source(NamedTuple):
+    """The rows that were alive at one point of the write sequence."""
+
+    through: int
+    size: int
+    parts: Callable[[], Iterator[Rows]]
+    """At least one."""
+    vectors: Callable[[Ints], Matrix]
+    """By number."""
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Source":
+        """Of a new collection."""
+        return cls(max(len(rows), 1), len(rows), lambda: iter([rows]), lambda numbers: rows.vectors[numbers])
+
+    @classmethod
+    def stored(cls, reader: Reader, through: int, size: int, empty: Rows) -> "Source":
+        def vectors(numbers: Ints) -> Matrix:
+            return reader.vectors(numbers, empty.vectors.shape[1]) if len(numbers) else empty.vectors
+
+        return cls(through, size, lambda: chain([empty], reader.rows(0, through)), vectors)
 
 
 class _Record(BaseModel):
@@ -36,7 +61,10 @@ class _Record(BaseModel):
     through: int
     asked_at: int | None
     index_token: str = Field(pattern="^[0-9a-f]{16}$")
-    models: dict[str, Knn]
+    labels: list[Label]
+    """By the codes that the models know them by."""
+    models: dict[str, AnyModel]
+    others: dict[ScaleName, "_Record"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,51 +79,37 @@ class Fitted:
     asked_at: int | None = None
     """The point at which a user last fitted rows. Until one does, scaling and models follow each rebuild."""
     index_token: str = field(default_factory=lambda: secrets.token_hex(8))
-    models: dict[str, Knn] = field(default_factory=dict)
+    models: dict[str, Model] = field(default_factory=dict)
+    others: dict[ScaleName, "Fitted"] = field(default_factory=dict)
+    """The same rows under the other scalings that kNN models use. Every write reaches them too."""
+
+    @property
+    def family(self) -> list["Fitted"]:
+        return [self, *self.others.values()]
+
+    @property
+    def stale(self) -> bool:
+        return any(each.shard.backlog().stale for each in self.family)
 
     @classmethod
-    def blank(cls, name: str, settings: Settings, space: Space, like: Rows, through: int, capacity: int) -> Self:
+    def blank(
+        cls, name: str, settings: Settings, space: Space, classes: Classes, like: Rows, through: int, capacity: int
+    ) -> Self:
         """With an empty shard, for rows like these."""
-        classes = Classes()
         shard = Shard(space.metric, _placed(like[:0], space, classes), capacity, settings.kind == ON_DISK)
         return cls(name, settings, space, shard, classes, through)
 
     @classmethod
-    def on_rows(
-        cls, name: str, settings: Settings, space: Space, parts: Iterator[Rows], through: int, count: int
-    ) -> Self:
-        """A new index on `count` rows in at least one part, with no models yet."""
-        fitted = cls.blank(name, settings, space, first := next(parts), through, count)
+    def on_rows(cls, name: str, settings: Settings, space: Space, classes: Classes, source: Source) -> Self:
+        """A new index, with no models yet."""
+        parts = source.parts()
+        fitted = cls.blank(name, settings, space, classes, first := next(parts), source.through, source.size)
         fitted.add(chain([first], parts))
-        with stage(0.05, 0.9):
-            fitted.shard.fit_index(settings.kind, settings.recall)
+        fitted.shard.fit_index(settings.kind, settings.recall)
         return fitted
 
-    def with_models(self, settings: Settings, named: Iterable[str] = ()) -> Self:
-        """With every model fitted again. Those just `named` must have labels to learn from, if there are rows."""
-        shard = self.shard.pinned()
-        labelled = shard.matching(None, labelled=True)
-        if shard.count and not len(labelled.ids) and (names := ", ".join(map(repr, named))):
-            raise InvalidInput("labels_required", f"no row has a label for {names} to learn from; write some first")
-
-        def neighbours(fold: Ints, test: Ints, k: int) -> tuple[Array, Doubles]:
-            search = Search(k, settings.recall, labelled=True, detailed=True)
-            queries = shard.rows_numbered(labelled.numbers[test])
-            hits = shard.search_without(search, queries, labelled.numbers[fold])
-            assert hits.details
-            return hits.details.classes, hits.distances
-
-        signed = settings.metric == "inner_product"
-        settings = _with_usual_model(settings) if len(labelled.ids) else settings
-        chosen = (settings.models or {}).items()
-        models = {name: Knn.fit(model, labelled.classes, neighbours, signed) for name, model in chosen}
-        return replace(self, settings=settings, models=models)
-
-    def with_usual_model(self) -> Self:
-        """Ready to classify, for a collection whose first labels come in a write."""
-        if self.settings.models is not None:
-            return self
-        return replace(self, settings=_with_usual_model(self.settings), models={"knn": Knn()})
+    def beside(self, scale: ScaleName, space: Space, source: Source) -> "Fitted":
+        return Fitted.on_rows(self.name, self.settings.scaled(scale), space, self.classes, source)
 
     def conformed(self, vectors: Matrix) -> Matrix:
         """The vectors, dense or sparse as the collection is."""
@@ -129,28 +143,34 @@ class Fitted:
         self.add(reader.rows(self.through), removed[removed < self.through])
 
     def record(self) -> dict[str, Any]:
-        return _Record(**{name: getattr(self, name) for name in _Record.model_fields}).model_dump(mode="json")
+        return self._record().model_dump(mode="json")
+
+    def _record(self) -> _Record:
+        own = {name: getattr(self, name) for name in _Record.model_fields.keys() - {"labels", "others"}}
+        others = {scale: other._record() for scale, other in self.others.items()}
+        return _Record(**own, labels=self.classes.labels() if self.models else [], others=others)
 
     @classmethod
-    def from_record(cls, name: str, record: dict[str, Any], text_ids: bool | None, capacity: int) -> Self:
-        """With an empty shard."""
-        kept = _Record.model_validate(record)
-        like = Rows.empty(kept.space.dim, text_ids, kept.space.sparse)
-        blank = cls.blank(name, kept.settings, kept.space, like, kept.through, capacity)
-        return replace(blank, asked_at=kept.asked_at, index_token=kept.index_token, models=kept.models)
+    def from_record(cls, name: str, record: dict[str, Any], text_ids: bool | None, capacity: int) -> "Fitted":
+        """With empty shards."""
+        whole = _Record.model_validate(record)
+        classes, like = Classes(whole.labels), Rows.empty(whole.space.dim, text_ids, whole.space.sparse)
 
+        def revived(kept: _Record) -> Fitted:
+            blank = cls.blank(name, kept.settings, kept.space, classes, like, kept.through, capacity)
+            others = {scale: revived(other) for scale, other in kept.others.items()}
+            return replace(
+                blank, asked_at=kept.asked_at, index_token=kept.index_token, models=dict(kept.models), others=others
+            )
 
-def _with_usual_model(settings: Settings) -> Settings:
-    return (
-        settings
-        if settings.models is not None
-        else settings.model_copy(update={"models": {"knn": KnnSettings(kind="knn")}})
-    )
+        return revived(whole)
 
 
 def _placed(rows: Rows, space: Space, classes: Classes) -> Placed:
     checkpoint()
     vectors, fields = space.place(rows.vectors), flatten(rows.ids, rows.labels, rows.metadata)
     return Placed(
-        Held(rows.numbers, rows.origins, rows.ids, classes.encode(rows.labels), rows.metadata), vectors, fields
+        Held(rows.numbers, rows.origins, rows.ids, classes.encode(rows.labels), rows.targets, rows.metadata),
+        vectors,
+        fields,
     )

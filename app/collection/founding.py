@@ -7,13 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from app.collection.classes import Classes
 from app.collection.collection import Collection, footprint
-from app.collection.fitted import Fitted
+from app.collection.fitted import Fitted, Source
+from app.collection.following import recounted
 from app.collection.intake import Counters
 from app.collection.room import Room
 from app.collection.settings import Changes, Settings
+from app.collection.training import trained
 from app.errors import Cancelled, InvalidInput, NoRoom, Unreadable
-from app.index.watch import checkpoint
+from app.index.watch import checkpoint, stage
 from app.rows import Rows
 from app.store.directory import DataDirectory
 from app.store.index_cache import IndexCache
@@ -24,13 +27,17 @@ from app.store.store import FILE, Store, reading
 def create(directory: DataDirectory, room: Room, name: str, changes: Changes, rows: Rows) -> Collection:
     settings, counters = Settings().changed(changes), Counters().after(rows)
     room.require(memory=2 * footprint(rows), disk=footprint(rows) + 2**16)
-    fitted = Fitted.on_rows(name, settings, settings.space([rows.vectors]), iter([rows]), counters.sequence, len(rows))
-    fitted = fitted.with_models(settings, changes.models or ())
+    source = Source.of(rows)
+    with stage(0.05, 0.6):
+        fitted = Fitted.on_rows(name, settings, settings.space([rows.vectors]), Classes(), source)
+    with stage(0.6, 0.95):
+        fitted = trained(fitted, fitted.shard, source, room, changes.models or ())
     fitted.shard.check_columns()
     fitted = replace(fitted, asked_at=counters.sequence if len(rows) else None)
     with directory.scratch() as draft:
         Store.create(draft, {"counters": counters._asdict(), "fit": fitted.record()}, [rows])
-        IndexCache(draft).save(fitted.index_token, fitted.shard.index_arrays())
+        for each in fitted.family:
+            IndexCache(draft).save(each.index_token, each.shard.index_arrays())
         checkpoint()
         collection = Collection(Store(directory.publish(draft, name)), counters, fitted, room)
     collection.compacted = True
@@ -42,13 +49,15 @@ def _load(folder: Path, name: str) -> tuple[Counters, Fitted]:
         state, indexes = reader.state(), IndexCache(folder)
         counters = Counters(**state["counters"])
         fitted = Fitted.from_record(name, state["fit"], counters.text_ids, reader.size())
-        fitted.add(reader.rows(0, fitted.through))
-        if not indexes.load(fitted.index_token, fitted.shard.restore_index):
-            fitted.shard.fit_index(fitted.settings.kind, fitted.settings.recall)
-            with suppress(NoRoom):
-                indexes.save(fitted.index_token, fitted.shard.index_arrays())
-        indexes.keep_only(fitted.index_token)
-        fitted.catch_up(reader)
+        for each in fitted.family:
+            each.add(reader.rows(0, each.through))
+            if not indexes.load(each.index_token, each.shard.restore_index):
+                each.shard.fit_index(each.settings.kind, each.settings.recall)
+                with suppress(NoRoom):
+                    indexes.save(each.index_token, each.shard.index_arrays())
+            each.catch_up(reader)
+        indexes.keep_only(each.index_token for each in fitted.family)
+        fitted = recounted(fitted, reader)
     if fitted.shard.count != counters.rows:
         raise Unreadable(
             "store_damaged", f"its store is damaged: it gives {fitted.shard.count} of {counters.rows} rows"
@@ -73,7 +82,9 @@ def _in_order(parts: Iterator[Rows], sequence: int) -> Iterator[Rows]:
 def copy_store(reader: Reader, folder: Path) -> None:
     """Write a store with the same live rows, scaling and models, and no trace of deleted rows."""
     state = reader.state()
-    sequence = state["fit"]["through"] = state["counters"]["sequence"]
+    sequence = state["counters"]["sequence"]
+    for record in (state["fit"], *state["fit"]["others"].values()):
+        record["through"] = sequence
     Store.create(folder, state, _in_order(reader.rows(0), sequence))
 
 

@@ -24,11 +24,12 @@ class Sent(NamedTuple):
     ids: Sequence[Id] | None = None
     labels: Sequence[Label | None] | None = None
     metadata: Sequence[dict[str, Any] | None] | None = None
+    targets: Sequence[float | None] | None = None
 
 
 class Counters(NamedTuple):
     sequence: int = 0
-    """The number of the next row. A delete takes one too."""
+    """The number of the next row. Each deleted row takes one too."""
     next_id: int = 0
     """Above every integer id so far."""
     text_ids: bool | None = None
@@ -38,7 +39,7 @@ class Counters(NamedTuple):
 
     def after(self, rows: Rows, removed: int = 0) -> "Counters":
         if not len(rows):
-            return self._replace(sequence=self.sequence + 1, rows=self.rows - removed)
+            return self._replace(sequence=self.sequence + max(removed, 1), rows=self.rows - removed)
         text = rows.ids.dtype == object
         next_id = 0 if text else max(self.next_id, int(rows.ids.max()) + 1)
         return Counters(self.sequence + len(rows), next_id, text, self.rows + len(rows) - removed)
@@ -92,12 +93,13 @@ def numbered(sent: Sent, counters: Counters) -> Rows:
     count = len(sent.vectors)
     if count == 0:
         raise InvalidInput("no_rows", "vectors is empty; send at least one row")
-    for name, column in (("ids", sent.ids), ("labels", sent.labels), ("metadata", sent.metadata)):
+    for name, column in sent._asdict().items():
         if column is not None and len(column) != count:
             message = f"{name} has {len(column)} entries, but there are {count} vectors; send one for each"
             raise InvalidInput("length_mismatch", message)
     check_values(sent.vectors)
     labels = objects(sent.labels or [None] * count)
     metadata = encode_metadata(sent.metadata) if sent.metadata else objects([NO_METADATA] * count)
+    targets = np.array(sent.targets, np.float64) if sent.targets else np.full(count, np.nan)
     numbers = np.arange(counters.sequence, counters.sequence + count)
-    return Rows(numbers, numbers, _ids(sent.ids, count, counters), sent.vectors, labels, metadata)
+    return Rows(numbers, numbers, _ids(sent.ids, count, counters), sent.vectors, labels, targets, metadata)

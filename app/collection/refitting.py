@@ -1,33 +1,60 @@
 """Fitting a collection again beside the fit that serves, at a user's request or in the background."""
 
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
+from app.collection.classes import Classes
 from app.collection.collection import Collection
-from app.collection.fitted import Fitted
+from app.collection.fitted import Fitted, Source
+from app.collection.following import followed, is_worn, recounted
+from app.collection.predicting import named_model
+from app.collection.room import Room
 from app.collection.settings import Changes, Settings
+from app.collection.training import needs, scales_used, trained, with_usual_models
 from app.errors import Conflict, NoRoom, NotFound
-from app.index.watch import Watch, checkpoint
+from app.index.watch import Watch, checkpoint, stage
 from app.rows import Rows
+from app.shard.shard import Shard
 from app.store.index_cache import IndexCache
 
 _SAMPLED_VALUES = 2**20
 
 
-def refit(collection: Collection, changes: Changes) -> None:
-    """Fit the scaling, index and models on the stored rows. Queries and writes go on meanwhile."""
+@contextmanager
+def _alone(collection: Collection, worth_waiting: Callable[[int], bool]) -> Iterator[None]:
+    """No other fit runs meanwhile. A background one is stopped, unless its starting point makes it worth the wait."""
     while not collection.fit_lock.acquire(timeout=0.02):
         checkpoint()
-        if (running := collection.rebuilding) and not _would_keep(collection.fitted, running[1], collection, changes):
+        if (running := collection.rebuilding) and not worth_waiting(running[1]):
             collection.stop_rebuilding()
     try:
-        _fit(collection, changes)
-        Watch().run(lambda: _finish(collection))
+        yield
     finally:
         collection.fit_lock.release()
+
+
+def refit(collection: Collection, changes: Changes) -> None:
+    """Fit the scaling, index and models on the stored rows. Queries and writes go on meanwhile."""
+    with _alone(collection, lambda through: _would_keep(collection.fitted, through, collection, changes)):
+        _fit(collection, changes)
+        Watch().run(lambda: _finish(collection))
+
+
+def drop_model(collection: Collection, name: str) -> None:
+    with _alone(collection, lambda _: False), collection.writing():
+        fitted = collection.fitted
+        named_model(fitted, name)
+        models, chosen = dict(fitted.models), dict(fitted.settings.models)
+        del models[name], chosen[name]
+        others = {scale: each for scale, each in fitted.others.items() if scale in scales_used(models)}
+        settings = fitted.settings.model_copy(update={"models": chosen, "usual_models": False})
+        fitted = replace(fitted, settings=settings, models=models, others=others)
+        collection.store.commit({"fit": fitted.record()})
+        collection.fitted = fitted
+        IndexCache(collection.store.folder).keep_only(each.index_token for each in fitted.family)
 
 
 def rebuild(collection: Collection, watch: Watch) -> None:
@@ -35,7 +62,7 @@ def rebuild(collection: Collection, watch: Watch) -> None:
     if collection.fit_lock.acquire(blocking=False):
         try:
             collection.rebuilding = watch, collection.counters.sequence
-            if collection.fitted.shard.backlog().stale:
+            if collection.fitted.stale:
                 watch.run(lambda: _fit(collection, None))
             _compact(collection)
         finally:
@@ -55,53 +82,65 @@ def _fit(collection: Collection, changes: Changes | None) -> None:
     try:
         while True:
             with collection.writing():
-                old, counters = collection.fitted, collection.counters
+                old, counters, shard = collection.fitted, collection.counters, collection.fitted.shard.pinned()
                 keep = changes is not None and _would_keep(old, old.through, collection, changes)
-            settings = old.settings.changed(changes or Changes())
-            new = old if keep else _indexed(collection, old, settings, counters.sequence, changes is None)
-            if changes is None and old.asked_at is not None:
-                new = replace(new, asked_at=old.asked_at, models=old.models)
-            else:
-                asked_at = counters.sequence if changes is not None and new.shard.count else None
-                new = replace(new.with_models(settings, (changes and changes.models) or ()), asked_at=asked_at)
-            if not keep:
+            with collection.reading() as reader:
+                empty = Rows.empty(old.space.dim, counters.text_ids, old.space.sparse)
+                source = Source.stored(reader, counters.sequence, counters.rows, empty)
+                new = _refitted(collection, old, changes, source, shard if keep else None)
+            for each in new.family[keep:]:
                 with suppress(NoRoom):
-                    indexes.save(new.index_token, new.shard.index_arrays())
-            if _commit(collection, old, new):
+                    indexes.save(each.index_token, each.shard.index_arrays())
+            if _commit(collection, old, new, source.through):
                 return
     finally:
         # A drop or a replacement takes the folder from under a fit, and is then the reason to give.
         with collection.writing():
-            indexes.keep_only(collection.fitted.index_token)
+            indexes.keep_only(each.index_token for each in collection.fitted.family)
 
 
-def _indexed(collection: Collection, old: Fitted, settings: Settings, through: int, unasked: bool) -> Fitted:
+def _refitted(
+    collection: Collection, old: Fitted, changes: Changes | None, source: Source, kept: Shard | None
+) -> Fitted:
+    """Models and scalings that a user fitted stay as they are until a user asks again."""
+    settings, settled = old.settings.changed(changes or Changes()), changes is None and old.asked_at is not None
+    with stage(0.05, 0.6):
+        new = replace(old, settings=settings) if kept else _indexed(collection.room, old, settings, source, settled)
+    if settled:
+        others = {scale: new.beside(scale, each.space, source) for scale, each in old.others.items()}
+        return replace(new, asked_at=old.asked_at, models=old.models, others=others)
+    with stage(0.6, 0.95):
+        new = trained(new, kept or new.shard, source, collection.room, (changes and changes.models) or ())
+    return replace(new, asked_at=source.through if changes is not None and source.size else None)
+
+
+def _indexed(room: Room, old: Fitted, settings: Settings, source: Source, settled: bool) -> Fitted:
     """Rows stream from the store into the new shard. Only a space that learns from them needs them all at once."""
-    count, space = old.shard.count, old.space
-    empty = Rows.empty(space.dim, collection.counters.text_ids, space.sparse)
-    # A scaling that a user fitted stays as it is. Without one, the space only holds a centre that nobody sees.
-    fixed = unasked and old.asked_at is not None and (settings.learns or not count)
-    whole = not fixed and (settings.learns or not settings.same_index(old.settings))
+    # Without a scaling, the space only holds a centre that nobody sees, and that may as well follow the rows.
+    space, fixed = old.space, settled and (settings.learns or not source.size)
     # Disk is not asked for: this leads to compaction, which is how a full one is freed.
-    collection.room.require(memory=2 * collection.store.size() if whole else old.shard.rebuild_bytes())
-    with collection.reading() as reader:
-        if not fixed:
-            stride = 1 if settings.learns else 1 + count * space.dim // _SAMPLED_VALUES
-            chosen = (rows.vectors[np.arange(0, len(rows), stride)] for rows in reader.rows(0, through))
-            space = settings.space([empty.vectors, *chosen])
-        return Fitted.on_rows(old.name, settings, space, chain([empty], reader.rows(0, through)), through, count)
+    room.require(
+        memory=sum(each.shard.rebuild_bytes() for each in old.family) * (3 if settings.learns and not fixed else 1)
+    )
+    if not fixed:
+        stride = 1 if settings.learns else 1 + source.size * space.dim // _SAMPLED_VALUES
+        space = settings.space([rows.vectors[np.arange(0, len(rows), stride)] for rows in source.parts()])
+    return Fitted.on_rows(old.name, settings, space, old.classes if settled else Classes(), source)
 
 
-def _commit(collection: Collection, old: Fitted, new: Fitted) -> bool:
+def _commit(collection: Collection, old: Fitted, new: Fitted, through: int) -> bool:
     """Serve the new fit; unless the collection's first rows came meanwhile, so that it must start over."""
-    with collection.writing():
-        if collection.fitted.shard is not old.shard:
+    with collection.writing(), collection.reading() as reader:
+        now = collection.fitted
+        if now.shard is not old.shard:
             return False
-        if new.shard is not old.shard:
-            with collection.reading() as reader:
-                new.catch_up(reader)
-        if collection.fitted.settings.models is not None:
-            new = new.with_usual_model()
+        for each in new.family:
+            if each.shard is not old.shard:
+                each.catch_up(reader)
+        removed = reader.removed(through)
+        new = followed(new, reader.rows(through), removed[removed < through], collection.vectors)
+        new = recounted(new, reader) if is_worn(new) else new
+        new = with_usual_models(new, [str(needs(model.kind)) for model in now.models.values()])
         checkpoint()
         collection.store.commit({"fit": new.record()})
         collection.compacted, collection.fitted = False, new
@@ -110,14 +149,15 @@ def _commit(collection: Collection, old: Fitted, new: Fitted) -> bool:
 
 def _finish(collection: Collection) -> None:
     """The fit stands by now, so nothing that stops this may fail it."""
-    if collection.fitted.shard.backlog().fresh:
-        collection.fitted.shard.index_fresh_rows()
+    for each in collection.fitted.family:
+        if each.shard.backlog().fresh:
+            each.shard.index_fresh_rows()
     with suppress(NoRoom, NotFound, Conflict):
         _compact(collection)
 
 
 def _compact(collection: Collection) -> None:
-    steps = collection.store.compaction(collection.fitted.through)
+    steps = collection.store.compaction(min(each.through for each in collection.fitted.family))
     while not collection.compacted:
         with collection.writing():
             collection.compacted = next(steps, True) is True

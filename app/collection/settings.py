@@ -12,7 +12,7 @@ from app.index.kinds import IndexKind, check_kind
 from app.index.metrics import METRICS, MetricName
 from app.index.scaling import ScaleName
 from app.index.space import Space
-from app.models.knn import KnnSettings
+from app.models.kinds import ModelSettings
 from app.sparse import Matrix, Sparse
 from app.strict import Name, Strict
 
@@ -43,8 +43,8 @@ class Changes(SpaceChanges):
 
     feature_names: list[FeatureName] | None = None
     index: IndexKind | IndexChanges | None = None
-    models: Annotated[dict[Name, KnnSettings], Field(max_length=100)] | None = Field(
-        None, description="By name. Left out, labelled rows get one named `knn`."
+    models: Annotated[dict[Name, ModelSettings], Field(max_length=100)] | None = Field(
+        None, description="By name. Left out, rows with labels get `knn`, and rows with targets `knn_regressor`."
     )
 
 
@@ -57,15 +57,15 @@ class Settings(BaseModel):
     feature_names: list[str] = []
     kind: IndexKind = "auto"
     recall: float = 0.99
-    models: dict[str, KnnSettings] | None = None
-    """None until models are named or labels are seen."""
+    models: dict[str, ModelSettings] = {}
+    usual_models: bool = True
+    """Whether labels and targets bring a kNN model unasked. They do until a user names or drops models."""
 
     def changed(self, changes: Changes) -> Self:
         index = changes.index if isinstance(changes.index, IndexChanges) else IndexChanges(kind=changes.index)
         named = {name: getattr(changes, name) for name in (*SpaceChanges.model_fields, "feature_names")}
-        named |= index.model_dump() | {
-            "models": None if changes.models is None else (self.models or {}) | changes.models
-        }
+        named |= index.model_dump() | {"models": None if changes.models is None else self.models | changes.models}
+        named["usual_models"] = self.usual_models and changes.models is None
         new = self.model_copy(update={name: value for name, value in named.items() if value is not None})
         if changes.p is not None and new.metric != "minkowski":
             raise InvalidInput("invalid_value", f'`p` goes with "metric": "minkowski", but the metric is {new.metric}')
@@ -82,6 +82,13 @@ class Settings(BaseModel):
             getattr(self, name) == getattr(other, name) for name in (*SpaceChanges.model_fields, "feature_names")
         )
         return same and self.kind == other.kind and (self.kind != "auto" or self.recall == other.recall)
+
+    def scaled(self, scale: ScaleName) -> Self:
+        return self.model_copy(update={"scale": scale})
+
+    def model_space(self, scale: ScaleName, parts: Sequence[Matrix], for_products: bool) -> Space:
+        plain = {"metric": "inner_product", "p": None, "kind": "auto"} if for_products else {}
+        return self.model_copy(update={"scale": scale, **plain}).space(parts)
 
     def space(self, parts: Sequence[Matrix]) -> Space:
         """Fitted on these vectors, if the settings suit them."""

@@ -71,22 +71,26 @@ class Upkeep:
             return True
 
     def _tend(self, collection: Collection, schedule: _Schedule) -> bool:
-        shard, started = collection.fitted.shard, time.monotonic()
-        fresh, indexed, _ = shard.backlog()
-        if collection.rebuilding and shard.count > 1.5 * schedule.rows_at_rebuild + 1000:
+        started, joined, audited = time.monotonic(), False, False
+        if collection.rebuilding and collection.fitted.shard.count > 1.5 * schedule.rows_at_rebuild + 1000:
             collection.stop_rebuilding()  # It would be stale on arrival.
-        # A flood of rows is left to the rebuild that it calls for.
-        if 0 < fresh <= indexed / 4 and started >= schedule.next_join:
-            collection.room.require(memory=shard.index_bytes)
-            self._joining.run(shard.index_fresh_rows)
+        for shard in (each.shard for each in collection.fitted.family):
+            fresh, indexed, _ = shard.backlog()
+            # A flood of rows is left to the rebuild that it calls for.
+            if 0 < fresh <= indexed / 4 and started >= schedule.next_join:
+                collection.room.require(memory=shard.index_bytes)
+                self._joining.run(shard.index_fresh_rows)
+                joined = True
+            if shard.audit_is_due:
+                self._joining.run(shard.audit)
+                audited = True
+        if joined:
             schedule.next_join = time.monotonic() + _JOIN_REST * (time.monotonic() - started)
-        if shard.audit_is_due:
-            self._joining.run(shard.audit)
-        return False
+        return audited
 
     def _rebuild(self, collection: Collection, schedule: _Schedule) -> bool:
         now = time.monotonic()
-        if not collection.fitted.shard.backlog().stale and collection.compacted:
+        if not collection.fitted.stale and collection.compacted:
             schedule.stale_since = None
             return False
         schedule.stale_since = schedule.stale_since or now

@@ -2,21 +2,26 @@
 
 import numpy as np
 
-from app.collection.fitted import Fitted
+from app.collection.classes import Classes
+from app.collection.fitted import Fitted, Source
 from app.collection.intake import Counters, Sent, numbered
 from app.collection.settings import Settings
 from app.index.arrays import EVERY_ROW, Neighbours
 from app.index.faiss_kinds import rerank
 from app.index.kinds import IndexKind
 from app.index.metrics import EUCLIDEAN
+from app.models.calibration import SOFTMAX
+from app.models.examples import Nearest
+from app.models.knn import Knn
 from app.shard.messages import Search, Shaping
 from app.sparse import Matrix, Sparse
 
 
 def _use(vectors: Matrix, kind: IndexKind) -> None:
-    rows, settings = numbered(Sent(vectors, labels=[0, 1] * (len(vectors) // 2)), Counters()), Settings(kind=kind)
-    fitted = Fitted.on_rows("", settings, settings.space([vectors]), iter([rows]), len(rows), 0).with_models(settings)
+    rows, settings = numbered(Sent(vectors), Counters()), Settings(kind=kind)
+    fitted = Fitted.on_rows("", settings, settings.space([vectors]), Classes(), Source.of(rows))
     fitted.add([numbered(Sent(vectors[:1]), Counters().after(rows))])
+    fitted.shard.search(Search(1, 0.9), fitted.place(vectors[:1]))
     fitted.shard.search(Search(1, 1, shaping=Shaping(0, None, 1, 0.5)), fitted.place(vectors[:1]))
 
 
@@ -27,6 +32,7 @@ def warm_up() -> None:
     _use(vectors[:40], "kd_tree")
     _use(vectors[:40], "ball_tree")
     _use(Sparse.of(vectors[:2]), "brute")
+    SOFTMAX.probabilities(Knn.untuned("knn", "none").predict(Nearest(np.zeros((2, 2), np.int32), np.ones((2, 2))), 1))
     # The one kernel of the FAISS kinds is called by itself, so that FAISS is not imported.
     none, nodes, (beams, distances) = np.empty((0, 1), np.float32), np.empty(0, np.int32), Neighbours.blank(0, 1)
     rerank((EUCLIDEAN, none, nodes, nodes), EVERY_ROW, none, beams, none, False, (beams, distances, np.empty(0)))

@@ -16,8 +16,8 @@ _FASTEST_GRAPH = 4e-6
 _SAMPLE = 32_768
 _HOPELESS = 3
 """A tree that is this many times slower than a scan on the sample is not built in full."""
-_HANDICAPS = {"brute": 1.15}
-"""Kinds are timed in batches, which flatter a scan."""
+_HANDICAPS = {"brute": 1.15, "ball_tree": 1.15}
+"""Kinds are timed in batches, which flatter a scan. A ball tree that ties is slower to build than a KD-tree."""
 
 
 def _sample(rows: Matrix) -> Matrix:

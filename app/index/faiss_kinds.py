@@ -23,12 +23,13 @@ _FEW_ROWS = 1000
 """Fewer cannot train centroids, and are held flat."""
 _ROWS_A_LIST = 40
 _ADDED_AT_ONCE = 16_384
-_QUERIES_AT_ONCE = 256
+_QUERIES_AT_ONCE = 1024
 
 
 def _faiss(threads: int = 1) -> Any:
     import faiss
 
+    faiss.cvar.distance_compute_blas_threshold = 4096  # By default a flat index skips BLAS under 1,000 or so queries.
     faiss.omp_set_num_threads(threads)  # It holds for the calling thread alone.
     return faiss
 
@@ -58,7 +59,7 @@ class _Faiss:
     recipe: ClassVar[str]
     """For FAISS's index factory."""
     spare: ClassVar[int] = 0
-    """Candidates to rerank for each unit of a beam's width, where FAISS's distances are only estimates."""
+    """Further candidates to rerank for each result, where FAISS's distances are only estimates."""
 
     metric: float
     index: Any
@@ -112,17 +113,19 @@ class _Faiss:
         out = *Neighbours.blank(len(queries), k), np.zeros(len(queries))
         nodes = self.metric, rows, *self.distinct[:2]
 
+        size = 1 + min(max(len(queries) // POOL.threads, 16), _QUERIES_AT_ONCE, 2**20 // count)
+
         def work(span: slice) -> Floats:
             beams, costs = self._candidates(queries[span], count, k, width)
             rerank(nodes, allowed, queries[span], beams, costs, self.exact, (out[0][span], out[1][span], out[2][span]))
             return costs[:, -1]
 
-        return out, np.concatenate(POOL.spread(work, len(queries), 1 + min(_QUERIES_AT_ONCE, 2**20 // count)))
+        return out, np.concatenate(POOL.spread(work, len(queries), size))
 
     def search(self, rows: Floats, queries: Floats, k: int, allowed: Mask, effort: int) -> Neighbours:
         def find(some: Floats, width: int) -> Answers:
             # One more than k, since under cosine FAISS takes a zero row for nearer than it is.
-            count = max(width * self.spare, width if len(allowed) else k + 1)
+            count = width + self.spare * k if self.spare or len(allowed) else k + 1
             return self._find(rows, some, k, allowed, count, width)[0]
 
         return widening(find, queries, k, allowed, effort)
@@ -145,7 +148,7 @@ class FaissIvf(_Faiss):
 
 
 class FaissIvfPq(_Faiss):
-    recipe, spare = "IVF{lists},PQ{pairs}x4fs", 3
+    recipe, spare = "IVF{lists},PQ{pairs}x4fs", 2
 
 
 class FaissFlat(_Faiss):

@@ -23,14 +23,16 @@ LARGEST_PLACED = 1e15
 _NO_BASIS = np.empty((0, 0), np.float32)
 
 
-def refuse_value(vectors: Matrix, sound: Array, rule: str) -> NoReturn:
+def refuse_value(vectors: Matrix, sound: Array, rule: str, places: Array | None = None) -> NoReturn:
     """Name the first value that is not `sound`, which is a mask over a dense array or over a trimmed one's values."""
     at = int(np.argmin(sound))
     if isinstance(vectors, Sparse):
         row, column, value = np.searchsorted(vectors.indptr, at, "right") - 1, vectors.indices[at], vectors.values[at]
     else:
         (row, column), value = np.unravel_index(at, vectors.shape), vectors.flat[at]
-    raise InvalidInput("invalid_value", f"vectors[{row}][{column}] is {value}, {rule}")
+    raise InvalidInput(
+        "invalid_value", f"vectors[{row if places is None else places[row]}][{column}] is {value}, {rule}"
+    )
 
 
 def check_values(vectors: Matrix) -> None:

@@ -1,95 +1,151 @@
-"""k-nearest-neighbour classification. The model is handed its neighbours; it only counts their votes."""
+"""k nearest neighbours. The model is handed its neighbours; it only weighs their votes."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from app.errors import InvalidInput
-from app.index.arrays import Array, Doubles, Ints
+from app.index.arrays import EVERY_ROW, Array, Doubles
 from app.index.jit import kernel
-from app.models.validation import Scoring, Validation, cross_validate
+from app.index.kinds import kinds_for
+from app.index.scaling import ScaleName
+from app.models.base import Choice, ClassifierSettings, Model, Naming, choices
+from app.models.examples import Examples, Nearest
+from app.models.validation import Split, Trials, can_validate
+from app.sparse import Sparse
 from app.strict import Strict
 
 Weighting: TypeAlias = Literal["uniform", "distance", "distance_squared"]
-K: TypeAlias = Annotated[int, Field(ge=1, le=10_000)]
-FoldNeighbours: TypeAlias = Callable[[Ints, Ints, int], tuple[Array, Doubles]]
-"""Given rows to leave out, rows to query with, and k: the classes and distances of the neighbours."""
 
 _POWERS: dict[Weighting, int] = {"uniform": 0, "distance": 1, "distance_squared": 2}
 _USUAL_K = 5
 _TIE_BREAK = 1e-9
 
 
-class KnnSettings(Strict):
-    """A parameter left out is chosen by cross-validation, and a list gives the values to choose from."""
+class _Settings(Strict):
+    k: Choice[Annotated[int, Field(ge=1, le=10_000)]] = None
+    weighting: Choice[Weighting] = None
+    scale: Choice[ScaleName] = None
 
+
+class KnnSettings(_Settings, ClassifierSettings):
     kind: Literal["knn"]
-    k: K | Annotated[list[K], Field(min_length=1, max_length=100)] | None = None
-    weighting: Weighting | Annotated[list[Weighting], Field(min_length=1, max_length=3)] | None = None
-    scoring: Scoring | None = None
-    calibrate: Literal[False] | None = Field(None, description="Probabilities are shares of the vote.")
+
+
+class KnnRegressorSettings(_Settings):
+    kind: Literal["knn_regressor"]
+    scoring: Literal["r2"] | None = None
 
 
 @kernel
-def _vote(classes: Array, distances: Doubles, k: int, power: int, shares: Doubles) -> Array:
-    """Each query's winning class. `shares` has a row of zeros for each query, to be filled, or one to be reused."""
-    winners, k = np.empty(len(classes), np.int32), min(k, classes.shape[1])
-    for q in range(len(classes)):
-        votes, voters, nearest, total = shares[q % len(shares)], classes[q, :k], distances[q, 0], 0.0
-        if q >= len(shares):
-            votes[classes[q - 1, :k]] = 0
-        for i in range(k):
+def _weights(distances: Doubles, k: int, power: int) -> Doubles:
+    """Each of the first k neighbours' share of the vote."""
+    weights = np.empty((len(distances), min(k, distances.shape[1])))
+    for q in range(len(weights)):
+        for i in range(weights.shape[1]):
             # Relative to the nearest, so that rows at distance 0 share all the weight.
-            weight = 1.0 if power == 0 or distances[q, i] == nearest else (nearest / distances[q, i]) ** power
-            votes[voters[i]] += weight
-            total += weight
+            weights[q, i] = 1.0 if distances[q, i] == distances[q, 0] else (distances[q, 0] / distances[q, i]) ** power
+        weights[q] /= weights[q].sum()
+    return weights
+
+
+@kernel
+def _vote(classes: Array, weights: Doubles, width: int) -> Doubles:
+    shares = np.zeros((len(weights), width))
+    for q in range(len(weights)):
+        votes, voters = shares[q], classes[q, : weights.shape[1]]
+        for i in range(len(voters)):
+            votes[voters[i]] += weights[q, i]
         winner, tied = voters[0], False
         for voter in voters:
-            if votes[voter] > votes[winner]:
+            if votes[voter] > votes[winner] + 1e-12:
                 winner, tied = voter, False
-            elif voter != winner and votes[voter] == votes[winner]:
+            elif voter != winner and votes[voter] >= votes[winner] - 1e-12:
                 tied = True
-        # A tie goes to the class of the nearest neighbour, and a trace of extra weight makes the shares agree.
-        votes[winner] += _TIE_BREAK * total * tied
-        winners[q] = winner
-    return winners
+        if tied:  # It goes to the class of the nearest tied neighbour, and a trace of weight makes the shares agree.
+            votes[winner] += _TIE_BREAK
+            votes /= 1 + _TIE_BREAK
+    return shares
+
+
+def _predict(nearest: Nearest, parameters: dict[str, Any], width: int) -> Doubles:
+    weights = _weights(nearest.distances, parameters["k"], _POWERS[parameters["weighting"]])
+    if nearest.truths.dtype.kind == "i":
+        return _vote(nearest.truths, weights, width)
+    return np.asarray(np.einsum("qk,qk->q", weights, nearest.truths[:, : weights.shape[1]]))
 
 
 def _usual_ks(rows: int) -> list[int]:
     """Every k up to 7, then wider steps up to twice √n."""
-    most = min(2 * rows**0.5, rows / 2, 300)
-    return [k for k in sorted({*range(1, 8), *np.geomspace(9, 300, 14).round().astype(int).tolist()}) if k <= most]
+    most = min(2 * rows**0.5, rows / 2, 1000)
+    return [k for k in sorted({*range(1, 8), *np.geomspace(9, 1000, 17).round().astype(int).tolist()}) if k <= most]
 
 
-class Knn(BaseModel):
-    kind: Literal["knn"] = "knn"
-    k: K = _USUAL_K
-    weighting: Weighting = "uniform"
-    validation: Validation | None = None
+def _in_fold(examples: Examples, scale: ScaleName, k: int, split: Split) -> Nearest:
+    """By exact search, in a space fitted on the training rows alone."""
+    train = examples.vectors(split.train)
+    space = examples.space(scale, [train], False)
+    rows = space.place(train)
+    index = kinds_for(isinstance(rows, Sparse))["brute"].build(space.metric, rows, EVERY_ROW)
+    positions, distances = index.search(rows, space.place(examples.vectors(split.test)), k, EVERY_ROW, 0)
+    return Nearest(examples.truths[split.train][positions], distances)
+
+
+class Knn(Model):
+    kind: Literal["knn", "knn_regressor"]
 
     @classmethod
-    def fit(cls, settings: KnnSettings, classes: Array, neighbours: FoldNeighbours, signed: bool) -> Self:
-        """`signed` says that distances can be negative, so that they cannot weight a vote."""
-        ks = [settings.k] if isinstance(settings.k, int) else sorted(set(settings.k or []))
-        asked = [settings.weighting] if isinstance(settings.weighting, str) else settings.weighting or []
-        if signed and set(asked) - {"uniform"}:
+    def fit(cls, settings: KnnSettings | KnnRegressorSettings, examples: Examples) -> Self:
+        """Scalings are compared on a sample. If that leaves rows out, k is then chosen again through the index."""
+        ks, weightings, scales = (
+            sorted(choices(settings.k)),
+            choices(settings.weighting),
+            examples.scales(choices(settings.scale)),
+        )
+        if examples.signed and set(weightings) - {"uniform"}:
             raise InvalidInput("invalid_model", 'inner products cannot weight votes; use "weighting": "uniform"')
-        weightings: list[Weighting] = asked or (["uniform"] if signed else list(_POWERS))
-        grid = [(k, weighting) for k in ks or _usual_ks(len(classes)) for weighting in weightings]
+        weightings = weightings or (["uniform"] if examples.signed else list(_POWERS))
+        if not can_validate(examples):
+            return cls.untuned(settings.kind, scales[0], ks[0] if ks else _USUAL_K, weightings[0])
 
-        def predict(fold: Ints, test: Ints) -> Array:
-            found, spare = neighbours(fold, test, grid[-1][0]), np.zeros((1, classes.max() + 1))
-            return np.array([_vote(*found, k, _POWERS[weighting], spare.copy()) for k, weighting in grid])
+        def compare(trials: Trials, scale: ScaleName, search: Callable[[int, Split], Nearest], handicap: float) -> None:
+            tried, least = ks or _usual_ks(len(trials.learned)), min(len(split.train) for split in trials.splits)
+            found = [search(min(tried[-1], least), split) for split in trials.splits]
+            nearest = Nearest(*map(np.concatenate, zip(*found, strict=True)))
+            for parameters in ({"k": k, "weighting": each, "scale": scale} for k in tried for each in weightings):
+                trials.add(parameters, _predict(nearest, parameters, len(examples.labels)), handicap)
 
-        named = [{"k": k, "weighting": weighting} for k, weighting in grid]
-        if validation := cross_validate(classes, named, predict, settings.scoring):
-            return cls(**validation.best().parameters, validation=validation)
-        return cls(k=ks[0] if ks else _USUAL_K, weighting=weightings[0], validation=None)
+        scoring, calibrate = (settings.scoring, settings.calibrate) if settings.kind == "knn" else (None, False)
+        trials, handicap = Trials(examples, scoring, np.clip(2**22 / examples.width, 2000, 10_000)), 0.0
+        for scale in scales if trials.whole or len(scales) > 1 else ():
+            compare(trials, scale, lambda k, split: _in_fold(examples, scale, k, split), handicap)  # noqa: B023
+            # Another scaling than the collection's costs an index of its own, so it must win by more than chance.
+            handicap = handicap or (0 if settings.scale else trials.standard_error())
+        if not trials.whole:
+            scale, trials = trials.best.get("scale", scales[0]), Trials(examples, scoring)
+            search = examples.search(scale)
+            compare(trials, scale, lambda k, split: search(split.fold, split.test, k), 0)
+        validation, calibration = trials.conclude(lambda shares: shares, calibrate)
+        return cls(kind=settings.kind, parameters=trials.best, validation=validation, calibration=calibration)
 
-    def predict(self, classes: Array, distances: Doubles, class_count: int) -> tuple[Array, Doubles]:
-        """From each query's neighbours: its class, and every class's share of the vote."""
-        votes = np.zeros((len(classes), class_count))
-        winners = _vote(classes, distances, self.k, _POWERS[self.weighting], votes)
-        return winners, votes / votes.sum(axis=1, keepdims=True)
+    @classmethod
+    def untuned(cls, kind: Any, scale: ScaleName, k: int = _USUAL_K, weighting: Weighting = "uniform") -> Self:
+        return cls(kind=kind, parameters={"k": k, "weighting": weighting, "scale": scale})
+
+    def predict(self, inputs: Nearest, width: int) -> Doubles:
+        return _predict(inputs, self.parameters, width)
+
+    def shares(self, scores: Doubles) -> Doubles:
+        return scores
+
+    def explain(self, inputs: Any, answers: Array, naming: Naming) -> list[dict[str, Any]]:
+        """`inputs` is `Nearest` with the neighbours' ids."""
+        (truths, distances), ids = inputs
+        weights = _weights(distances, self.parameters["k"], _POWERS[self.parameters["weighting"]])
+        said = {"labels": naming.labels[truths]} if self.kind == "knn" else {"targets": truths}
+        columns = {
+            name: each.tolist() for name, each in {"ids": ids, "distances": distances, **said, "votes": weights}.items()
+        }
+        return [{name: values[q] for name, values in columns.items()} for q in range(len(ids))]

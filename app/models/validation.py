@@ -1,20 +1,21 @@
-"""Stratified cross-validation over a grid of candidates."""
+"""The one cross-validation: stratified folds that every model and candidate shares, in bounded time."""
 
-from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from app.index.arrays import Array, Ints
-
-Scoring: TypeAlias = Literal["accuracy", "balanced_accuracy"]
-Predict: TypeAlias = Callable[[Ints, Ints], Array]
-"""Given a fold's rows, which it must not learn from, and those of them to test: each candidate's predicted classes."""
+from app.index.arrays import Array, Doubles, Ints
+from app.index.watch import checkpoint
+from app.models.calibration import Calibration
+from app.models.examples import Examples
+from app.models.scoring import ClassScoring, Report, Scoring, reliability, report, score, usual_scoring
 
 FOLDS = 5
 _TESTED = 5000
 """About this many rows are tested, however many there are to learn from."""
+_MOST_SCORES = 2**22
+_LEAST_CALIBRATED, _MOST_CALIBRATED = 20, 2**20
 
 
 class Trial(BaseModel):
@@ -22,50 +23,119 @@ class Trial(BaseModel):
     score: float
 
 
-class Validation(BaseModel):
-    scoring: Scoring
-    score: float
-    baseline: float
-    """The score of always answering the commonest class."""
+class Validation(Report):
     folds: int
-    rows: int
+    learned_from: int = Field(description="The rows that were dealt into folds.")
     curve: list[Trial]
-
-    def best(self) -> Trial:
-        """The first of the best, so a grid lists simpler candidates first."""
-        return max(self.curve, key=lambda trial: trial.score)
+    calibration_error_before: float | None = None
 
 
-def deal_folds(classes: Array) -> Ints:
-    """Each row's fold. Classes are shuffled and dealt in turn, so a class with fewer rows than folds is fine."""
-    order = np.random.default_rng(0).permutation(len(classes))
-    folds = np.empty(len(classes), np.int64)
-    folds[order[np.argsort(classes[order], kind="stable")]] = np.arange(len(classes)) % FOLDS
+class Split(NamedTuple):
+    train: Ints
+    test: Ints
+    fold: Ints
+    """All of the rows that must not be learned from."""
+
+
+def deal_folds(strata: Array) -> Ints:
+    """Each row's fold. Strata are shuffled and dealt in turn, so a class with fewer rows than folds is fine."""
+    order = np.random.default_rng(0).permutation(len(strata))
+    folds = np.empty(len(strata), np.int64)
+    folds[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(strata)) % FOLDS
     return folds
 
 
-def cross_validate(
-    classes: Array, grid: list[dict[str, Any]], predict: Predict, scoring: Scoring | None
-) -> Validation | None:
-    """Score every candidate on the same folds; None when there are too few rows or classes."""
-    _, members, sizes = np.unique(classes, return_inverse=True, return_counts=True)
-    if len(sizes) < 2 or len(classes) < 2 * FOLDS or sizes.max() < 2:
-        return None
-    scoring = scoring or ("balanced_accuracy" if sizes.min() * 4 < sizes.mean() else "accuracy")
-    # Rare classes are tested more often than their share, and weighted back.
-    chances = np.clip(_TESTED / (4 * len(sizes) * sizes), min(_TESTED / len(classes), 1), 1)[members]
-    tested = np.random.default_rng(1).random(len(classes)) < chances
-    weights = tested / chances / (sizes[members] if scoring == "balanced_accuracy" else 1)
-    folds, right = deal_folds(classes), np.zeros(len(grid))
-    for fold in range(FOLDS):
-        test = np.flatnonzero(tested & (folds == fold))
-        right += ((predict(np.flatnonzero(folds == fold), test) == classes[test]) * weights[test]).sum(axis=1)
-    scores = (right / weights.sum()).round(6).tolist()
-    return Validation(
-        scoring=scoring,
-        score=max(scores),
-        baseline=round(sizes.max() / len(classes) if scoring == "accuracy" else 1 / len(sizes), 6),
-        folds=FOLDS,
-        rows=int(tested.sum()),
-        curve=[Trial(parameters=parameters, score=score) for parameters, score in zip(grid, scores, strict=True)],
-    )
+def can_validate(examples: Examples) -> bool:
+    sizes = np.unique(examples.truths, return_counts=True)[1]
+    return len(examples.truths) >= 2 * FOLDS and len(sizes) > 1 and (sizes.max() > 1 or not examples.classifying)
+
+
+class Trials:
+    """A model predicts each split's test rows from its training rows, and hands them in, in the order of `splits`.
+
+    A regressor predicts values. A classifier gives a score for each class code, highest for the one it answers.
+    """
+
+    def __init__(self, examples: Examples, scoring: ClassScoring | None, most_learned: float = np.inf) -> None:
+        truths, count = examples.truths, len(examples.truths)
+        # Targets are stratified too, in runs of similar values.
+        strata = truths if examples.classifying else np.argsort(np.argsort(truths)) * FOLDS // count
+        _, members, sizes = np.unique(strata, return_inverse=True, return_counts=True)
+        self.scoring: Scoring = (scoring or usual_scoring(sizes)) if examples.classifying else "r2"
+        tested = min(_TESTED, max(_MOST_SCORES // max(len(examples.labels), 1), 100))
+        # Rare classes are tested more often than their share, and weighted back.
+        chances = np.clip(tested / (4 * len(sizes) * sizes), min(tested / count, 1), 1)[members]
+        draws, folds = np.random.default_rng(1).random((2, count)), deal_folds(strata)
+        learned = (
+            draws[0] < np.maximum(most_learned / count, min(2 * FOLDS, most_learned / len(sizes)) / sizes)[members]
+        )
+        masks = [(learned & (folds != f), (draws[1] < chances) & (folds == f), folds == f) for f in range(FOLDS)]
+        self.splits = [Split(*map(np.flatnonzero, each)) for each in masks]
+        self.learned, self.tested = np.flatnonzero(learned), np.concatenate([split.test for split in self.splits])
+        self.whole = bool(learned.all())
+        self._examples, self._truths, self._weights = examples, truths[self.tested], 1 / chances[self.tested]
+        self.curve: list[Trial] = []
+        self.best: dict[str, Any] = {}
+        self._outputs, self._to_beat = np.empty(0), -np.inf
+
+    def add(self, parameters: dict[str, Any], outputs: Array, handicap: float = 0) -> float:
+        """Score a candidate. The first of the best wins, so simpler ones come first."""
+        checkpoint()
+        found = score(
+            self.scoring, self._truths, outputs.argmax(axis=1) if outputs.ndim > 1 else outputs, self._weights
+        )
+        self.curve.append(Trial(parameters=parameters, score=found))
+        if found - handicap > self._to_beat:
+            self.best, self._outputs, self._to_beat = parameters, outputs, found - handicap
+        return found
+
+    def standard_error(self) -> float:
+        """Roughly, of the best score so far."""
+        share = min(max(self._to_beat, 0.01), 1)
+        return float(np.sqrt(share * (1 - share) / len(self._truths)))
+
+    def conclude(
+        self, raw: Any = None, calibrate: bool = False, biased: bool = False
+    ) -> tuple[Validation, Calibration | None]:
+        """Report on the best candidate as it will be served. `raw` turns scores into uncalibrated probabilities."""
+        examples, truths, outputs, weights = self._examples, self._truths, self._outputs, self._weights
+        calibration, before = None, None
+        if examples.classifying:
+            shares = raw(outputs) if raw else None
+            if calibrate and len(truths) >= _LEAST_CALIBRATED and outputs.size <= _MOST_CALIBRATED:
+                before = (
+                    None
+                    if shares is None
+                    else reliability(shares.max(axis=1), outputs.argmax(axis=1) == truths, weights)[0]
+                )
+                calibration, shares = self._calibrated(biased)
+            places = np.zeros(len(examples.labels), np.int64)
+            places[examples.order] = np.arange(len(examples.order))
+            predicted = (outputs if calibration is None or shares is None else shares).argmax(axis=1)
+            labels, trivial = [examples.labels[code] for code in examples.order], np.bincount(examples.truths).argmax()
+            confidences = None if shares is None else shares.max(axis=1)
+            made = report(
+                self.scoring, places[truths], places[predicted], weights, places[trivial], labels, confidences
+            )
+        else:
+            made = report("r2", truths, outputs, weights, examples.truths.mean())
+        rest = {
+            "folds": FOLDS,
+            "learned_from": len(self.learned),
+            "curve": self.curve,
+            "calibration_error_before": before,
+        }
+        return Validation.model_validate(dict(made) | rest), calibration
+
+    def _calibrated(self, biased: bool) -> tuple[Calibration | None, Doubles | None]:
+        """A calibration, and probabilities to judge it by: each half's come from one fitted on the other half."""
+        outputs, truths, weights = self._outputs, self._truths, self._weights
+        odd, shares = np.random.default_rng(0).permutation(len(truths)) % 2 == 1, np.empty_like(outputs)
+        known = np.isfinite(outputs[np.arange(len(truths)), truths])
+        if min(known[odd].sum(), known[~odd].sum()) < _LEAST_CALIBRATED // 4:
+            return None, None
+        for half in (odd, ~odd):
+            shares[~half] = Calibration.fit(outputs[half], truths[half], weights[half], biased).probabilities(
+                outputs[~half]
+            )
+        return Calibration.fit(outputs, truths, weights, biased), shares

@@ -27,7 +27,7 @@ def _prepare(now: Snapshot, samples: list[tuple[Search, Floats]]) -> tuple[Doubl
         alike[search].append(query)
 
     def distances(search: Search, queries: Floats, boost: float) -> Doubles:
-        allowed = now.select(search.filter, search.labelled)
+        allowed = now.select(search.filter, search.having)
         return now.searcher.search(now.rows, allowed, queries, search.k, now.plan(search, allowed, boost)).distances
 
     groups = [(search, np.array(queries)) for search, queries in alike.items()]

@@ -1,7 +1,7 @@
 """What a collection and a shard say to each other: plain arrays and values, which could cross a network."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from app.index.arrays import Array, Doubles, Ints
 from app.shard.fields import Fields
@@ -9,6 +9,9 @@ from app.sparse import Matrix
 
 NO_CLASS = -1
 MAX_RESULTS = 10_000_000
+
+Having: TypeAlias = Literal["label", "target"] | None
+"""Only the rows that have one."""
 
 
 class Held(NamedTuple):
@@ -19,7 +22,11 @@ class Held(NamedTuple):
     ids: Array
     classes: Array
     """int32 codes of the labels, or NO_CLASS."""
+    targets: Doubles
     metadata: Array
+
+    def truths(self, having: Having) -> Array:
+        return self.classes if having == "label" else self.targets
 
     def take(self, chosen: slice | Array) -> "Held":
         return Held(*(column[chosen] for column in self._asdict().values()))
@@ -46,8 +53,7 @@ class Shaping(NamedTuple):
 class Search(NamedTuple):
     k: int
     recall: float
-    labelled: bool = False
-    """Only rows that have a label."""
+    having: Having = None
     filter: bytes | None = None
     """JSON, which unlike Python tells true from 1."""
     detailed: bool = False

@@ -18,7 +18,7 @@ from app.rows import Id
 from app.shard.audit import Audit
 from app.shard.buffer import Buffer, MappedBuffer, SparseBuffer
 from app.shard.fields import Columns, Fields
-from app.shard.messages import NO_CLASS, Backlog, Held, Hits, Placed, Search, Status
+from app.shard.messages import NO_CLASS, Backlog, Having, Held, Hits, Placed, Search, Status
 from app.shard.shaping import PLAIN, shape
 from app.shard.snapshot import Snapshot
 from app.sparse import Matrix, Sparse
@@ -106,9 +106,9 @@ class Shard:
         now, positions = self._locate(ids)
         return now.held.take(positions[positions >= 0])
 
-    def matching(self, filter: bytes | None, labelled: bool = False) -> Held:
+    def matching(self, filter: bytes | None, having: Having = None) -> Held:
         now = self._now
-        return now.held.take(now.matching(filter, labelled))
+        return now.held.take(now.matching(filter, having))
 
     def page(self, filter: bytes | None, after: int, limit: int) -> Held:
         """The first matching rows whose origins come after `after`."""
@@ -118,6 +118,15 @@ class Shard:
         while len(found := rest[:span][mask[rest[:span]]]) < limit and span < len(rest):
             span *= 8
         return now.held.take(found[:limit])
+
+    def numbered(self, numbers: Ints) -> Held:
+        """These rows, alive or not."""
+        now = self._now
+        return now.held.take(np.searchsorted(now.held.numbers, numbers))
+
+    @property
+    def class_counts(self) -> Ints:
+        return self._now.class_counts
 
     def rows_numbered(self, numbers: Ints) -> Matrix:
         now = self._now
@@ -148,24 +157,24 @@ class Shard:
     def seconds(self, search: Search) -> float:
         """A rough cost for one query."""
         now = self._now
-        allowed = None if search.shaping else now.known(search.filter, search.labelled)
+        allowed = None if search.shaping else now.known(search.filter, search.having)
         return now.plan(search, allowed, self._audit.boost).seconds if allowed else np.inf
 
     def search(self, search: Search, queries: Matrix) -> Hits:
         now = self._now
-        return self._search(now, search, queries, now.select(search.filter, search.labelled))
+        return self._search(now, search, queries, now.select(search.filter, search.having))
 
     def search_from(self, search: Search, ids: Sequence[Id]) -> Hits:
         """With stored rows as the queries, each left out of its own result."""
         now, own = self._locate(ids)
         if (own < 0).any():
             raise NotFound("row_not_found", f"no row has id {ids[int(own.argmin())]!r}")
-        return self._search(now, search, now.rows[own], now.select(search.filter, search.labelled), own)
+        return self._search(now, search, now.rows[own], now.select(search.filter, search.having), own)
 
     def search_without(self, search: Search, queries: Matrix, numbers: Ints) -> Hits:
         """As if the rows with these numbers were not there. It is no real query, so it is not audited."""
         now = self._now
-        mask = now.matching(search.filter, search.labelled) & ~np.isin(now.held.numbers, numbers)
+        mask = now.matching(search.filter, search.having) & ~np.isin(now.held.numbers, numbers)
         return self._search(now, search, queries, Allowed(mask, int(np.count_nonzero(mask))), audited=False)
 
     def _search(

@@ -9,7 +9,7 @@ from app.index.arrays import EVERY_ROW, Ints, Mask
 from app.index.searcher import Allowed, Plan, Searcher
 from app.shard import filters
 from app.shard.fields import Columns
-from app.shard.messages import NO_CLASS, Held, Search
+from app.shard.messages import NO_CLASS, Having, Held, Search
 from app.sparse import Matrix
 
 _REMEMBERED = 32
@@ -25,7 +25,7 @@ class Snapshot:
     count: int
     """Rows that are alive."""
     class_counts: Ints
-    _selections: dict[tuple[bytes | None, bool], Allowed] = field(default_factory=dict, init=False)
+    _selections: dict[tuple[bytes | None, Having], Allowed] = field(default_factory=dict, init=False)
 
     @property
     def table(self) -> filters.Table:
@@ -41,23 +41,24 @@ class Snapshot:
         order = np.argsort(self.held.origins, kind="stable")
         return order, self.held.origins[order]
 
-    def known(self, filter: bytes | None, labelled: bool) -> Allowed | None:
+    def known(self, filter: bytes | None, having: Having) -> Allowed | None:
         """The rows that qualify, if that takes no work."""
-        return self._selections.get((filter, labelled)) if filter or labelled else self._everyone
+        return self._selections.get((filter, having)) if filter or having else self._everyone
 
-    def select(self, filter: bytes | None, labelled: bool = False) -> Allowed:
-        if allowed := self.known(filter, labelled):
+    def select(self, filter: bytes | None, having: Having = None) -> Allowed:
+        if allowed := self.known(filter, having):
             return allowed
         mask = self.alive & filters.parse(filter)(self.table) if filter else self.alive
-        mask = mask & (self.held.classes != NO_CLASS) if labelled else mask
+        if having:
+            mask = mask & (self.held.classes != NO_CLASS if having == "label" else ~np.isnan(self.held.targets))
         total = int(np.count_nonzero(mask))
         if len(self._selections) >= _REMEMBERED:
             self._selections.clear()
-        allowed = self._selections[filter, labelled] = self._everyone if total == self.count else Allowed(mask, total)
+        allowed = self._selections[filter, having] = self._everyone if total == self.count else Allowed(mask, total)
         return allowed
 
-    def matching(self, filter: bytes | None, labelled: bool = False) -> Mask:
-        mask = self.select(filter, labelled).mask
+    def matching(self, filter: bytes | None, having: Having = None) -> Mask:
+        mask = self.select(filter, having).mask
         return mask if len(mask) else self.alive
 
     def plan(self, search: Search, allowed: Allowed, boost: float) -> Plan:

@@ -1,7 +1,7 @@
 """Index files. They only save time: one that is missing, damaged or of another layout is built again."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,7 +49,6 @@ class IndexCache:
             _log.warning("building the index again, because %s cannot be used: %r", self._path(token), error)
             return None
 
-    def keep_only(self, token: str) -> None:
-        for path in self._folder.glob("index-*.npz"):
-            if path != self._path(token):
-                path.unlink()
+    def keep_only(self, tokens: Iterable[str]) -> None:
+        for path in set(self._folder.glob("index-*.npz")) - set(map(self._path, tokens)):
+            path.unlink()

@@ -11,7 +11,7 @@ from app.errors import Unreadable
 from app.rows import NO_METADATA, Rows, objects
 from app.sparse import Matrix, Sparse
 
-INSERT = "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+INSERT = "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 BATCH_BYTES = 2**19
 SPARSE = "csr"
 """Begins the `dtype` of sparse rows."""
@@ -72,6 +72,7 @@ def pack(rows: Rows) -> Iterator[tuple[Any, ...]]:
             part.origins.astype("<i8").tobytes(),
             orjson.dumps(part.ids.tolist()),
             orjson.dumps(part.labels.tolist()),
+            b"" if np.isnan(part.targets).all() else part.targets.astype("<f8").tobytes(),
             b"\n".join(part.metadata.tolist()),
             vectors,
         )
@@ -79,7 +80,7 @@ def pack(rows: Rows) -> Iterator[tuple[Any, ...]]:
 
 
 def unpack(record: tuple[Any, ...]) -> Rows:
-    _, checksum, dtype, numbers, origins, ids, labels, metadata, vectors = record
+    _, checksum, dtype, numbers, origins, ids, labels, targets, metadata, vectors = record
     verify(checksum, *record[3:])
     ids = orjson.loads(ids)
     return Rows(
@@ -88,5 +89,6 @@ def unpack(record: tuple[Any, ...]) -> Rows:
         objects(ids) if isinstance(ids[0], str) else np.array(ids, np.int64),
         unpack_vectors(dtype, vectors, len(ids)),
         objects(orjson.loads(labels)),
+        np.frombuffer(targets, "<f8").reshape(len(ids)) if targets else np.full(len(ids), np.nan),
         objects([NO_METADATA if text == NO_METADATA else text for text in metadata.split(b"\n")]),
     )

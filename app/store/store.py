@@ -28,7 +28,8 @@ PRAGMA user_version = {FORMAT};
 CREATE TABLE state (key TEXT PRIMARY KEY, checksum INTEGER NOT NULL, json BLOB NOT NULL) STRICT;
 CREATE TABLE batches (
     first INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, dtype TEXT NOT NULL, numbers BLOB NOT NULL,
-    origins BLOB NOT NULL, ids BLOB NOT NULL, labels BLOB NOT NULL, metadata BLOB NOT NULL, vectors BLOB NOT NULL
+    origins BLOB NOT NULL, ids BLOB NOT NULL, labels BLOB NOT NULL, targets BLOB NOT NULL, metadata BLOB NOT NULL,
+    vectors BLOB NOT NULL
 ) STRICT;
 CREATE TABLE removed (number INTEGER PRIMARY KEY, at INTEGER NOT NULL) STRICT;
 """

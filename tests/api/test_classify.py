@@ -3,6 +3,7 @@ import pytest
 from sklearn.datasets import load_breast_cancer, load_digits, make_classification
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from app.models.validation import deal_folds
@@ -18,8 +19,8 @@ def knn(**parameters):
 @pytest.mark.parametrize("weighting", WEIGHTS)
 def test_agrees_with_scikit_learn(server, name, weighting):
     x, y = load_breast_cancer(return_X_y=True)
-    models = knn(k=7, weighting=weighting)
-    server.post("/fit", collection=name, vectors=x[:400], labels=y[:400].tolist(), scale="standard", models=models)
+    models = knn(k=7, weighting=weighting, scale="standard", calibrate=False)
+    server.post("/fit", collection=name, vectors=x[:400], labels=y[:400].tolist(), models=models)
     scale = StandardScaler().fit(x[:400]).transform
     expected = KNeighborsClassifier(7, weights=WEIGHTS[weighting]).fit(scale(x[:400]), y[:400])
     reply = server.post("/classify", collection=name, vectors=x[400:])
@@ -32,15 +33,18 @@ def test_the_validation_curve_is_scikit_learns_on_the_same_folds(server, name):
     x, y = make_classification(600, 8, flip_y=0.3, random_state=0)
     y = (y != y[0]).astype(int)
     model = server.post("/fit", collection=name, vectors=x, labels=y.tolist())["models"]["knn"]
-    curve = {(t["parameters"]["k"], t["parameters"]["weighting"]): t["score"] for t in model["validation"]["curve"]}
+    curve = {tuple(trial["parameters"].values()): trial["score"] for trial in model["validation"]["curve"]}
     for k, weighting in [(1, "uniform"), (7, "uniform"), (4, "distance"), (9, "distance_squared")]:
         oracle = KNeighborsClassifier(k, weights=WEIGHTS[weighting])
-        assert curve[k, weighting] == pytest.approx(
+        assert curve[k, weighting, "none"] == pytest.approx(
             cross_val_score(oracle, x, y, cv=PredefinedSplit(deal_folds(y))).mean(), abs=1e-6
         )
-    assert curve[tuple(model["parameters"].values())] == max(curve.values()) == model["validation"]["score"]
+        scaled = cross_val_score(make_pipeline(StandardScaler(), oracle), x, y, cv=PredefinedSplit(deal_folds(y)))
+        assert curve[k, weighting, "standard"] == pytest.approx(scaled.mean(), abs=1e-6)
+    best = max(score for key, score in curve.items() if key[2] == model["parameters"]["scale"])
+    assert curve[tuple(model["parameters"].values())] == best == model["validation"]["score"]
     assert model["parameters"]["k"] > 3, "noisy labels call for a wider vote"
-    assert max(k for k, _ in curve) > 600**0.5
+    assert max(k for k, _, _ in curve) > 600**0.5
 
 
 def test_rows_and_labels_are_enough(server, name):
@@ -54,17 +58,21 @@ def test_a_list_gives_the_values_to_choose_from(server, name):
     described = server.post(
         "/fit", collection=name, vectors=x, labels=y.tolist(), models=knn(k=[400, 3], weighting="uniform")
     )
-    assert described["models"]["knn"]["parameters"] == {"k": 3, "weighting": "uniform"}
+    assert described["models"]["knn"]["parameters"] == {"k": 3, "weighting": "uniform", "scale": "none"}
 
 
-def test_rare_positives_are_found(server, name):
-    x, y = make_classification(24_000, 6, weights=[0.99], class_sep=2, flip_y=0, random_state=0)
-    validation = server.post("/fit", collection=name, vectors=x[:20_000], labels=y[:20_000].tolist())["models"]["knn"][
-        "validation"
-    ]
+@pytest.mark.parametrize("model", ["knn", "gaussian_nb", "svm"])
+def test_rare_positives_are_found(server, name, model):
+    x, y = make_classification(14_000, 6, weights=[0.99], class_sep=2, flip_y=0, random_state=0)
+    fitted = server.post(
+        "/fit", collection=name, vectors=x[:11_000], labels=y[:11_000].tolist(), models={"m": {"kind": model}}
+    )
+    validation, positives = fitted["models"]["m"]["validation"], x[11_000:][y[11_000:] == 1]
     assert (validation["scoring"], validation["baseline"]) == ("balanced_accuracy", 0.5)
     assert validation["score"] > 0.8
-    assert np.mean(server.post("/classify", collection=name, vectors=x[20_000:][y[20_000:] == 1])["labels"]) > 0.6
+    assert np.mean(server.post("/classify", collection=name, vectors=positives)["labels"]) > 0.6
+    reply = server.post("/classify", collection=name, vectors=x[11_000:], threshold=0.02)
+    assert reply["labels"] == [int(rare >= 0.02) for _, rare in reply["probabilities"]]
 
 
 def test_a_tie_goes_to_the_nearest_and_the_probabilities_agree(server, name):
@@ -88,8 +96,10 @@ def test_labels_come_back_as_sent(server, name, labels):
     described = server.post("/fit", collection=name, vectors=[[0], [9]], labels=labels)
     assert described["models"]["knn"] == {
         "kind": "knn",
-        "parameters": {"k": 5, "weighting": "uniform"},
+        "parameters": {"k": 5, "weighting": "uniform", "scale": "none"},
         "validation": None,
+        "calibrated": False,
+        "not_fitted": None,
     }
     reply = server.post("/classify", collection=name, vectors=[[0], [9]])
     assert repr(reply["labels"]) == repr(labels)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from app.collection.batcher import Batcher
-from app.collection.fitted import Fitted
+from app.collection.classes import Classes
+from app.collection.fitted import Fitted, Source
 from app.collection.intake import Counters, Sent, numbered
 from app.collection.settings import Settings
 from app.errors import InvalidInput
@@ -19,7 +20,7 @@ NEAREST = Search(1, 1)
 @pytest.fixture
 def fitted():
     return Fitted.on_rows(
-        "c", Settings(), Settings().space([ROWS]), iter([numbered(Sent(ROWS), Counters())]), len(ROWS), 0
+        "c", Settings(), Settings().space([ROWS]), Classes(), Source.of(numbered(Sent(ROWS), Counters()))
     )
 
 

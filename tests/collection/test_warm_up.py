@@ -1,9 +1,13 @@
 """A kernel that compiled during a request would stall the server for seconds."""
 
+import itertools
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from app.index.kinds import KINDS
+from app.models.base import REGRESSORS
+from app.models.kinds import MODELS
 from loadtest.server import Server
 from tests import oracle
 
@@ -22,6 +26,14 @@ def test_no_request_needs_a_kernel_that_was_not_loaded_at_the_start(tmp_path, ca
             server.post("/query", ids=[0], diversity=0.5, group_by="g", filter={"$label": 1}, include=["vector"])
             server.settle()
             server.post("/fit", scale="robust")
+        for vectors in (rows[:60], csr_array(rows[:60])):
+            models = {kind: {"kind": kind} for kind in MODELS}
+            server.post(
+                "/fit", vectors=abs(vectors), labels=[0, 1] * 30, targets=[*range(60)], models=models, replace=True
+            )
+            for kind, count in itertools.product(MODELS, (0, 1, 9)):
+                route = "/regress" if kind in REGRESSORS else "/classify"
+                server.post(route, vectors=abs(vectors[:count]), model=kind, explain=True)
         for kind in KINDS:
             server.post("/fit", vectors=rows[:1200], index=kind, reduce=9, replace=True)
             server.post("/query", vectors=rows[:3], radius=5, filter={"$id": {"$gt": 9}})

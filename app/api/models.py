@@ -1,0 +1,116 @@
+"""/classify, /regress, /evaluate, and what the models learned."""
+
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from fastapi import APIRouter, Path
+
+from app.api.decoding import read, required
+from app.api.openapi import takes
+from app.api.replies import ClassifyReply, Dropped, Evaluation, Json, Learned, ModelDescription, RegressReply, long_list
+from app.api.schemas import ClassifyRequest, EvaluateRequest, RegressRequest
+from app.api.search import making, result_size
+from app.api.service import Body, Named, Service, Shared
+from app.collection import predicting
+from app.collection.fitted import Fitted
+from app.collection.intake import Counters, Sent, numbered
+from app.collection.refitting import drop_model
+from app.collection.threads import READS, WRITES
+from app.collection.training import needs
+from app.errors import InvalidInput, NotFound
+from app.models.kinds import Unfitted
+from app.shard.messages import Having
+from app.sparse import Matrix
+
+ModelName: TypeAlias = Annotated[str, Path(examples=["score"])]
+
+_INLINE_PRODUCTS, _INLINE_VALUES = 5e6, 4000
+_EXPLANATION = 1000
+"""Counted as this many values of a reply."""
+
+router = APIRouter(tags=["models"])
+
+
+async def _predict(service: Service, body: bytes, schema: type[RegressRequest], having: Having) -> Json:
+    request, found = await read(body, schema)
+    fitted = service.catalog.get(request.collection).fitted
+    vectors, (name, model) = fitted.conformed(required(found)), predicting.choose_model(fitted, request.model, having)
+    where, count = predicting.search_for(fitted, model), len(vectors)
+    size = result_size(count, max(where[1].k if where else 1, len(fitted.classes), _EXPLANATION * request.explain))
+
+    def reply() -> Json:
+        options = getattr(request, "threshold", None), request.explain
+        answers, shares, naming, explanations = predicting.predict(fitted, model, vectors, hits, *options)
+        content: dict[str, Any] = {"model": name}
+        if having == "target":
+            content["values"] = np.ascontiguousarray(answers)
+        else:
+            listed = None if shares is None else long_list(lambda span: shares[span.start : span.stop], *shares.shape)
+            content |= {"classes": naming.labels[naming.order].tolist(), "labels": naming.labels[answers].tolist()}
+            content |= {"probabilities": listed, "calibrated": model.calibration is not None}
+        return Json(content if explanations is None else content | {"explanations": explanations})
+
+    with making(service, size):
+        hits = where and await service.batcher.search(*where, vectors)
+        quick = size < _INLINE_VALUES and count * model.cost < _INLINE_PRODUCTS
+        return reply() if quick else await READS.run(reply)
+
+
+@router.post("/classify", response_model=ClassifyReply, openapi_extra=takes(ClassifyRequest))
+async def classify(service: Shared, body: Body) -> Json:
+    """A label for each query, with each class's probability."""
+    return await _predict(service, body, ClassifyRequest, "label")
+
+
+@router.post("/regress", response_model=RegressReply, openapi_extra=takes(RegressRequest))
+async def regress(service: Shared, body: Body) -> Json:
+    """A value for each query."""
+    return await _predict(service, body, RegressRequest, "target")
+
+
+def _evaluation(fitted: Fitted, request: EvaluateRequest, vectors: Matrix) -> Json:
+    rows = numbered(Sent(fitted.conformed(vectors), labels=request.labels, targets=request.targets), Counters())
+    known = {"label": rows.labels != None, "target": ~np.isnan(rows.targets)}  # noqa: E711
+    result_size(len(rows), len(fitted.classes))
+    fitted_models = [name for name, model in fitted.models.items() if not isinstance(model, Unfitted)]
+    if not (names := [request.model] if request.model else fitted_models):
+        raise NotFound("model_not_found", f"collection '{fitted.name}' has no fitted model; name one in /fit")
+    reports = {}
+    for name in names:
+        having = needs(predicting.named_model(fitted, name).kind)
+        if len(some := rows[np.flatnonzero(known[str(having)])]):
+            model, truths = (
+                predicting.choose_model(fitted, name, having)[1],
+                some.labels if having == "label" else some.targets,
+            )
+            result_size(len(some), model.parameters.get("k", 1))
+            reports[name] = predicting.evaluate(fitted, model, some.vectors, truths).model_dump()
+    if not reports:
+        raise InvalidInput("missing_field", f"send the rows' `{having}s`, to score the predictions against")
+    return Json({"models": reports})
+
+
+@router.post("/evaluate", response_model=Evaluation, openapi_extra=takes(EvaluateRequest))
+async def evaluate(service: Shared, body: Body) -> Json:
+    """Score the models on held-out rows, beside the trivial baseline."""
+    request, vectors = await read(body, EvaluateRequest)
+    return await READS.run(_evaluation, service.catalog.get(request.collection).fitted, request, required(vectors))
+
+
+def _learned(fitted: Fitted, name: str) -> Json:
+    model = predicting.named_model(fitted, name)
+    return Json(
+        ModelDescription.of(model).model_dump() | {"learned": model.learned(predicting.naming_for(fitted, model))}
+    )
+
+
+@router.get("/collections/{name}/models/{model}", response_model=Learned)
+async def describe_model(service: Shared, name: Named, model: ModelName) -> Json:
+    """What the model learned, with its validation."""
+    return await READS.run(_learned, service.catalog.get(name).fitted, model)
+
+
+@router.delete("/collections/{name}/models/{model}")
+async def delete_model(service: Shared, name: Named, model: ModelName) -> Dropped:
+    await WRITES.run(drop_model, service.catalog.get(name), model)
+    return Dropped(dropped=model)
