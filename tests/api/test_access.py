@@ -7,7 +7,7 @@ from app.main import create_app
 from loadtest.server import Server
 from tests.oracle import refusal
 
-READS = {"/query", "/classify", "/collections/{name}/rows/get"}
+READS = {"/query", "/classify", "/regress", "/evaluate", "/collections/{name}/rows/get"}
 
 
 def test_every_route_asks_for_the_right_key(tmp_path):
@@ -16,7 +16,7 @@ def test_every_route_asks_for_the_right_key(tmp_path):
             (method, path) for path, methods in server.get("/openapi.json")["paths"].items() for method in methods
         ]
         for method, path in routes:
-            url, reading = path.format(name="x", id="x", alias="x"), method == "get" or path in READS
+            url, reading = path.format(name="x", id="x", alias="x", model="x"), method == "get" or path in READS
             for key, refused in [
                 (None, 401),
                 ("", 401),

@@ -103,7 +103,9 @@ def test_a_fault_deep_in_a_long_list_is_named(send):
         ('"metadata": [{}, 5]', "invalid_value", "metadata[1] is 5"),
         ('"metadata": [{}, {"a": [NaN]}]', "invalid_value", "metadata[1] holds NaN"),
         ('"metadata": [{"a": 99999999999999999999999}, {}]', "invalid_value", "metadata[0] holds"),
-        ('"targets": [1, 2]', "unknown_field", "this version takes"),
+        ('"xyz": [1, 2]', "unknown_field", "this version takes"),
+        ('"targets": [1, "2"]', "invalid_value", "targets[1]"),
+        ('"targets": [1]', "length_mismatch", "targets has 1"),
     ],
 )
 def test_bad_rows(send, path, fields, code, words):

@@ -73,7 +73,7 @@ def test_options_that_do_not_go_together(server, name, query):
         {"diversity": 0.5, "offset": 1},
         {"ids": [1]},
         {"group_by": "tags"},
-        {"include": ["target"]},
+        {"include": ["score"]},
     ):
         refusal(
             server.http.post("/query", json={"collection": name, "vector": [0] * 32} | options), 422, "invalid_value"

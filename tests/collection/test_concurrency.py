@@ -82,7 +82,7 @@ def test_a_large_batch_does_not_hold_up_other_requests(client, during):
 def test_new_labels_written_during_cross_validation_do_not_reach_it(client, during):
     rows = {"vectors": [[i] for i in range(40)], "labels": [i // 20 for i in range(40)]}
     before = client.post("/fit", json=rows | {"replace": True}).json()["models"]
-    with during("search_without", "/fit", {}) as refit:
+    with during("matching", "/fit", {}) as refit:
         client.post("/collections/default/rows", json=rows | {"labels": list(range(100, 140))}).raise_for_status()
     assert refit.result().json()["models"] == before
 

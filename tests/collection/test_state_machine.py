@@ -15,6 +15,7 @@ from app.api import service
 from app.collection.refitting import rebuild
 from app.config import Config
 from app.index.kinds import KINDS
+from app.index.metrics import METRICS
 from app.index.watch import Watch
 from app.main import create_app
 from tests import oracle
@@ -67,17 +68,17 @@ class Collection(RuleBasedStateMachine):
             == ids
         )
         for row in zip(ids, vectors, labels, metadata, strict=True):
-            self.put(dict(zip(("id", "vector", "label", "metadata"), row, strict=True)))
+            self.put(dict(zip(("id", "vector", "label", "metadata"), row, strict=True), target=None))
 
-    @rule(which=TARGETS, name=NAMES, value=VALUES, unset=NAMES, label=LABELS)
-    def update(self, which, name, value, unset, label):
+    @rule(which=TARGETS, name=NAMES, value=VALUES, unset=NAMES, label=LABELS, target=st.sampled_from([None, 0.5]))
+    def update(self, which, name, value, unset, label, target):
         rows = self.chosen(which)
-        assert self.post("~/rows/update", **which, set={name: value}, unset=[unset], label=label)["updated"] == len(
-            rows
-        )
+        assert self.post("~/rows/update", **which, set={name: value}, unset=[unset], label=label, target=target)[
+            "updated"
+        ] == len(rows)
         for row in rows:
             kept = {key: old for key, old in row["metadata"].items() if key != unset}
-            self.put(row | {"label": label, "metadata": kept | {name: value}})
+            self.put(row | {"label": label, "target": target, "metadata": kept | {name: value}})
 
     @rule(which=TARGETS)
     def delete(self, which):
@@ -98,8 +99,11 @@ class Collection(RuleBasedStateMachine):
         ]
         assert result["distances"] == pytest.approx(distances[0].tolist())
 
-    @rule(metric=st.sampled_from(["euclidean", "inner_product"]), kind=st.sampled_from([*KINDS, "auto"]))
+    @rule(metric=st.sampled_from(["euclidean", "inner_product", "manhattan"]), kind=st.sampled_from([*KINDS, "auto"]))
     def refit(self, metric, kind):
+        if kind != "auto" and not KINDS[kind].takes(METRICS[metric]):
+            assert self.client.post("/fit", json={"metric": metric, "index": kind}).status_code == 422
+            return
         self.metric = metric
         assert self.post("/fit", metric=metric, index=kind)["indexed_count"] == len(self.rows)
 

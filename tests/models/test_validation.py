@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from app.models.validation import FOLDS, cross_validate, deal_folds
+from app.models.examples import Examples
+from app.models.validation import FOLDS, Trials, deal_folds
 
 
 def test_folds_are_stratified():
@@ -14,7 +15,9 @@ def test_folds_are_stratified():
 @pytest.mark.parametrize(("scoring", "expected"), [("accuracy", 0.999), ("balanced_accuracy", 0.5)])
 def test_a_large_set_is_sampled_without_bias(scoring, expected):
     classes = (np.arange(200_000) % 1000 == 0).astype(np.int32)
-    validation = cross_validate(classes, [{}], lambda _, test: np.zeros((1, len(test))), scoring)
+    trials = Trials(Examples(classes, [0, 1], np.arange(2), *[None] * 8), scoring)
+    trials.add({}, np.tile([1.0, 0], (len(trials.tested), 1)))
+    validation, _ = trials.conclude()
     assert validation.rows < 6000
     assert validation.score == pytest.approx(expected, abs=0.02 if expected == 0.5 else 1e-4)
-    assert validation.baseline == expected
+    assert validation.baseline == validation.score
