@@ -4,7 +4,7 @@ from importlib.metadata import metadata
 
 from starlette.exceptions import HTTPException
 
-from app.api import aliases, backups, collections, models, operations, rows, search
+from app.api import aliases, backups, collections, dashboard, diagnostics, models, operations, rows, search
 from app.api.failures import failure
 from app.api.gate import Gate
 from app.api.openapi import Api
@@ -29,7 +29,7 @@ def create_app(config: Config) -> Gate:
     api.state.service = service
     for kind in (NearwiseError, HTTPException, Exception):
         api.add_exception_handler(kind, lambda _, error: failure(error))
-    for module in (collections, search, models, rows, aliases, backups, operations):
+    for module in (collections, search, models, diagnostics, rows, aliases, backups, operations, dashboard):
         api.include_router(module.router)
     return Gate(service, api)
 

@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.stats import norm
 
 
 def distances(metric, queries, rows):
@@ -99,3 +100,24 @@ def matches(spec, row):
         return all(_passes(_values(document, name.split(".")), *pair) for pair in conditions.items())
 
     return all(clause(*pair) for pair in spec.items())
+
+
+def corrected(name, metric, rows, queries=None):
+    """The table of corrected scores. With no queries they are the rows, each at infinity from itself."""
+    among = distances(metric, rows, rows)
+    others = np.sort(among[~np.eye(len(rows), dtype=bool)].reshape(len(rows), -1))
+    d = among if queries is None else distances(metric, queries, rows)
+    ours = others if queries is None else np.sort(d)
+    if name == "csls":
+        table = 2 * d - ours[:, :10].mean(axis=1)[:, None] - others[:, :10].mean(axis=1)
+    elif name == "local_scaling":
+        table = 1 - np.exp(-(d**2) / np.outer(ours[:, 9], others[:, 9]))
+    elif name == "mutual_proximity":
+        table = 1 - norm.sf(d, ours.mean(axis=1)[:, None], ours.std(axis=1)[:, None]) * norm.sf(
+            d, others.mean(axis=1), others.std(axis=1)
+        )
+    else:
+        table = d.copy()
+    if queries is None:
+        np.fill_diagonal(table, np.inf)
+    return table

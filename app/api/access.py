@@ -8,7 +8,7 @@ from functools import lru_cache
 from app.config import Config
 from app.errors import Forbidden, Unauthorized
 
-_READING_POSTS = re.compile(r"/query|/classify|/regress|/evaluate|/collections/[^/]+/rows/get")
+_READING_POSTS = re.compile(r"/query|/classify|/regress|/evaluate|/diagnostics(/\w+)?|/collections/[^/]+/rows/get")
 _LOCAL_HOST = re.compile(rb"([\w-]*|[\w.-]+\.localhost|[0-9.]+|\[[0-9a-f:.]+\])(:\d+)?", re.IGNORECASE)
 """Names that a stranger's DNS cannot point here: addresses, single words and those under localhost."""
 

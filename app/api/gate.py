@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from prometheus_client import Histogram
 from starlette.types import Message, Receive, Scope, Send
 
-from app.api import models, search
+from app.api import dashboard, models, search
 from app.api.failures import failure
 from app.api.replies import Json
 from app.api.service import Service
@@ -22,7 +22,7 @@ DIRECT: dict[str, Callable[[Service, bytes], Awaitable[Json]]] = {
     "/regress": models.regress,
 }
 """POST routes that are called without FastAPI's routing and injection, which cost more than a search."""
-PUBLIC = {"/health", "/ready", "/docs", "/openapi.json"}
+PUBLIC = {"/health", "/ready", "/docs", "/openapi.json", *dashboard.FILES}
 """Routes that hold no data. They need no key, and answer while the server is starting or overloaded."""
 _STREAMED = re.compile(r"/collections/[^/]+/restore")
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from app.collection.collection import Collection
 from app.collection.settings import SpaceChanges
 from app.index.arrays import Array
+from app.index.corrections import CorrectionName
 from app.index.metrics import MetricName
 from app.index.scaling import ScaleName
 from app.models.base import Model
@@ -54,6 +55,7 @@ class SparseVector(BaseModel):
 class Result(BaseModel):
     ids: list[Id]
     distances: list[float]
+    scores: list[float] = Field([], description="Under a hubness correction, what the order follows.")
     labels: list[Label | None] = []
     targets: list[float | None] = []
     metadata: list[dict[str, Any]] = []
@@ -127,6 +129,8 @@ class Description(BaseModel):
     scale: ScaleName
     weights: list[float] | dict[str, float]
     reduce: int
+    hubness_correction: CorrectionName
+    collapse_duplicates: bool
     feature_names: list[str]
     memory_bytes: int
     index: IndexDescription

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from app.collection.editing import Edit, Target
 from app.collection.intake import Sent, to_json
-from app.collection.settings import Changes, Recall
+from app.collection.settings import Changes, Recall, SpaceChanges
 from app.errors import InvalidInput
 from app.index.tuning import USUAL_K
 from app.shard.filters import parse
@@ -193,6 +193,25 @@ class EvaluateRequest(Truths):
 
     collection: Name = "default"
     model: Name | None = Field(None, description="Left out, every model that the labels or targets can score.")
+
+
+class ReportRequest(Strict):
+    model_config = _example(collection="wine")
+
+    collection: Name = "default"
+    k: int = Field(USUAL_K, ge=1, le=100)
+
+
+class ConcentrationRequest(SpaceChanges, WithVectors):
+    """`vectors` are real queries. Left out, the rows are the queries."""
+
+    model_config = _example(collection="wine", scale="none")
+
+    collection: Name = "default"
+
+
+class HubnessRequest(ConcentrationRequest):
+    k: int = Field(USUAL_K, ge=1, le=100)
 
 
 class Selection(Filtered):

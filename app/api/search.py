@@ -44,7 +44,14 @@ def making(service: Service, size: int) -> Iterator[None]:
 
 def _plain_reply(hits: Hits) -> Json:
     ids, distances = listed(hits.ids), hits.distances
-    results = long_list(lambda span: [{"ids": ids[q], "distances": distances[q]} for q in span], *distances.shape)
+    scores = hits.scores
+
+    def part(span: range) -> list[dict[str, Any]]:
+        if scores is None:
+            return [{"ids": ids[q], "distances": distances[q]} for q in span]
+        return [{"ids": ids[q], "distances": distances[q], "scores": scores[q]} for q in span]
+
+    results = long_list(part, *distances.shape)
     return Json({"results": results, "exact": hits.exact})
 
 
@@ -53,6 +60,8 @@ def _full_reply(collection: Collection, fitted: Fitted, hits: Hits, include: Seq
         return _plain_reply(hits)
     size = result_size(hits.ids.size, values_each(fitted, include))
     columns = {"ids": listed(hits.ids.ravel()), "distances": hits.distances.ravel()}
+    if hits.scores is not None:
+        columns["scores"] = hits.scores.ravel()
     if hits.details:
         extra = included(collection, fitted, Held._make(column.ravel() for column in hits.details), include)
         columns |= {name if name == "metadata" else f"{name}s": values for name, values in extra.items()}

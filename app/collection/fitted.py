@@ -13,6 +13,7 @@ from app.collection.classes import Classes
 from app.collection.settings import Settings
 from app.errors import InvalidInput, TooLarge
 from app.index.arrays import Ints
+from app.index.corrections import CORRECTIONS
 from app.index.kinds import ON_DISK
 from app.index.scaling import ScaleName
 from app.index.space import Space
@@ -21,7 +22,7 @@ from app.models.base import Model
 from app.models.kinds import AnyModel
 from app.rows import Label, Rows
 from app.shard.fields import flatten
-from app.shard.messages import Held, Placed
+from app.shard.messages import Held, Options, Placed
 from app.shard.shard import Shard
 from app.sparse import Matrix, Sparse, dense
 from app.store.reader import Reader
@@ -96,7 +97,9 @@ class Fitted:
         cls, name: str, settings: Settings, space: Space, classes: Classes, like: Rows, through: int, capacity: int
     ) -> Self:
         """With an empty shard, for rows like these."""
-        shard = Shard(space.metric, _placed(like[:0], space, classes), capacity, settings.kind == ON_DISK)
+        correction = CORRECTIONS.get(settings.hubness_correction)
+        options = Options(space.metric, settings.kind == ON_DISK, correction, settings.collapse_duplicates)
+        shard = Shard(options, _placed(like[:0], space, classes), capacity)
         return cls(name, settings, space, shard, classes, through)
 
     @classmethod

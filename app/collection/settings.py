@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from app.errors import InvalidInput, TooLarge
+from app.index.corrections import CorrectionName
 from app.index.kinds import IndexKind, check_kind
 from app.index.metrics import METRICS, MetricName
 from app.index.scaling import ScaleName
@@ -36,6 +37,8 @@ class SpaceChanges(Strict):
         None, description="Multiplies each feature after scaling: a list, or an object by name. Empty for none."
     )
     reduce: int | None = Field(None, ge=0, description="Principal components to keep; 0 for no reduction.")
+    hubness_correction: CorrectionName | None = None
+    collapse_duplicates: bool | None = Field(None, description="Whether searches see only the first of equal rows.")
 
 
 class Changes(SpaceChanges):
@@ -54,6 +57,8 @@ class Settings(BaseModel):
     scale: ScaleName = "none"
     weights: list[float] | dict[str, float] = []
     reduce: int = 0
+    hubness_correction: CorrectionName = "none"
+    collapse_duplicates: bool = False
     feature_names: list[str] = []
     kind: IndexKind = "auto"
     recall: float = 0.99
@@ -69,6 +74,8 @@ class Settings(BaseModel):
         new = self.model_copy(update={name: value for name, value in named.items() if value is not None})
         if changes.p is not None and new.metric != "minkowski":
             raise InvalidInput("invalid_value", f'`p` goes with "metric": "minkowski", but the metric is {new.metric}')
+        if (new.metric, new.hubness_correction) == ("inner_product", "local_scaling"):
+            raise InvalidInput("unsupported_metric", "local_scaling needs distances that are never negative; use csls")
         return new.model_copy(update={"p": (new.p or 2.0) if new.metric == "minkowski" else None})
 
     @property
@@ -99,9 +106,9 @@ class Settings(BaseModel):
         if self.reduce * dim > _MOST_BASIS:
             message = f"reduce × features is at most {_MOST_BASIS:,}; keep {_MOST_BASIS // dim} components or fewer"
             raise TooLarge("too_many_components", message)
-        return Space.fit(metric, self.scale, parts, self._weights(dim), self.reduce)
+        return Space.fit(metric, self.scale, parts, self.feature_weights(dim), self.reduce)
 
-    def _weights(self, dim: int) -> Any:
+    def feature_weights(self, dim: int) -> Any:
         names, weights = self.feature_names, self.weights
         for field, values in (("feature_names", names), ("weights", weights)):
             if isinstance(values, list) and values and len(values) != dim:

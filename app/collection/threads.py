@@ -19,4 +19,5 @@ class Threads:
 
 READS = Threads("read", 64)
 WRITES = Threads("write", 32)
+DIAGNOSES = Threads("diagnosis", 2)
 FITS = Threads("fit", 8)

@@ -75,11 +75,8 @@ class _Training:
             shard = self.shard_under(scale)
 
             def nearest(hidden: Ints, queries: Ints, k: int) -> Nearest:
-                rows, asked = (
-                    shard.rows_numbered(held.numbers[queries]),
-                    Search(k, settings.recall, having, detailed=True),
-                )
-                hits = shard.search_without(asked, rows, held.numbers[hidden])
+                asked = Search(k, settings.recall, having, detailed=True)
+                hits = shard.search_without(asked, held.numbers[queries], held.numbers[hidden])
                 assert hits.details
                 return Nearest(hits.details.truths(having), hits.distances)
 
@@ -95,6 +92,7 @@ class _Training:
             width=1 + 2 * some.size / max(len(some), 1) if isinstance(some, Sparse) else some.shape[1],
             scale=settings.scale,
             signed=settings.metric == "inner_product",
+            plain=settings.hubness_correction == "none" and not settings.collapse_duplicates,
             space=settings.model_space,
             search=search,
             require=self._room.require,

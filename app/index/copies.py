@@ -7,8 +7,10 @@ import numpy as np
 from app.index import topk
 from app.index.arrays import Array, Doubles, Floats, Ints, Mask
 from app.index.jit import kernel, step
+from app.sparse import Matrix, Sparse
 
 NO_COPY = -1
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
@@ -17,15 +19,23 @@ def _hash_rows(words: Array, multipliers: Array, hashes: Array) -> None:
         row, total = words[i], np.uint64(0)
         for j in range(len(row)):
             total += np.uint64(row[j] ^ row[j] >> 15) * multipliers[j]
-        hashes[i] = total >> np.uint64(32)
+        hashes[i] = total
+
+
+def fingerprints(rows: Matrix) -> Array:
+    """64 bits that equal rows share, and unequal ones all but never."""
+    if isinstance(rows, Sparse):
+        own = rows.trimmed()
+        mixed = (own.indices.astype(np.uint64) << np.uint64(32) | own.values.view(np.uint32)) * _ODD
+        sums = np.cumsum(np.append(np.uint64(0), (mixed ^ mixed >> np.uint64(31)) * _ODD * (own.values != 0)))
+        return np.diff(sums[own.indptr])
+    hashes, multipliers = np.empty(len(rows), np.uint64), np.random.default_rng(0).bytes(8 * rows.shape[1])
+    _hash_rows(rows.view(np.uint32), np.frombuffer(multipliers, np.uint64), hashes)
+    return hashes
 
 
 def hash_rows(rows: Floats) -> Array:
-    hashes = np.empty(len(rows), np.uint32)
-    _hash_rows(
-        rows.view(np.uint32), np.frombuffer(np.random.default_rng(0).bytes(8 * rows.shape[1]), np.uint64), hashes
-    )
-    return hashes
+    return (fingerprints(rows) >> np.uint64(32)).astype(np.uint32)
 
 
 @step

@@ -39,3 +39,11 @@ def principal_directions(parts: Sequence[Matrix], centre: Doubles, factor: Doubl
     found = randomized_svd(scaled, count, n_iter=7, random_state=0)[2] if len(sample) else basis.T
     basis[:, : len(found)] = found.T
     return basis
+
+
+def flat_map(rows: Matrix) -> Doubles:
+    """The rows on their first two principal components."""
+    sparse, dim = isinstance(rows, Sparse), rows.shape[1]
+    centre = np.zeros(dim) if sparse else rows.mean(axis=0, dtype=np.float64)
+    basis = principal_directions([rows], centre, np.ones(dim), min(dim, 2))
+    return np.pad((rows.scipy() if sparse else rows - centre) @ basis, [(0, 0), (0, 2 - basis.shape[1])])

@@ -45,6 +45,8 @@ class Examples(NamedTuple):
     scale: ScaleName
     signed: bool
     """Whether the collection's distances can be negative."""
+    plain: bool
+    """Whether its searches go by distance alone."""
     space: SpaceMaker
     search: Callable[[ScaleName], FoldSearch]
     """Through an index over every row."""

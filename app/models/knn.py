@@ -44,9 +44,10 @@ def _weights(distances: Doubles, k: int, power: int) -> Doubles:
     """Each of the first k neighbours' share of the vote."""
     weights = np.empty((len(distances), min(k, distances.shape[1])))
     for q in range(len(weights)):
+        nearest = distances[q, : weights.shape[1]].min()
         for i in range(weights.shape[1]):
             # Relative to the nearest, so that rows at distance 0 share all the weight.
-            weights[q, i] = 1.0 if distances[q, i] == distances[q, 0] else (distances[q, 0] / distances[q, i]) ** power
+            weights[q, i] = 1.0 if distances[q, i] == nearest else (nearest / distances[q, i]) ** power
         weights[q] /= weights[q].sum()
     return weights
 
@@ -113,17 +114,21 @@ class Knn(Model):
         def compare(trials: Trials, scale: ScaleName, search: Callable[[int, Split], Nearest], handicap: float) -> None:
             tried, least = ks or _usual_ks(len(trials.learned)), min(len(split.train) for split in trials.splits)
             found = [search(min(tried[-1], least), split) for split in trials.splits]
-            nearest = Nearest(*map(np.concatenate, zip(*found, strict=True)))
+            depth = min(each.distances.shape[1] for each in found)
+            nearest = Nearest(
+                *(np.concatenate([part[:, :depth] for part in parts]) for parts in zip(*found, strict=True))
+            )
             for parameters in ({"k": k, "weighting": each, "scale": scale} for k in tried for each in weightings):
                 trials.add(parameters, _predict(nearest, parameters, len(examples.labels)), handicap)
 
         scoring, calibrate = (settings.scoring, settings.calibrate) if settings.kind == "knn" else (None, False)
         trials, handicap = Trials(examples, scoring, np.clip(2**22 / examples.width, 2000, 10_000)), 0.0
-        for scale in scales if trials.whole or len(scales) > 1 else ():
+        enough = trials.whole and examples.plain
+        for scale in scales if enough or len(scales) > 1 else ():
             compare(trials, scale, lambda k, split: _in_fold(examples, scale, k, split), handicap)  # noqa: B023
             # Another scaling than the collection's costs an index of its own, so it must win by more than chance.
             handicap = handicap or (0 if settings.scale else trials.standard_error())
-        if not trials.whole:
+        if not enough:
             scale, trials = trials.best.get("scale", scales[0]), Trials(examples, scoring)
             search = examples.search(scale)
             compare(trials, scale, lambda k, split: search(split.fold, split.test, k), 0)

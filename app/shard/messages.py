@@ -40,6 +40,16 @@ class Placed(NamedTuple):
     fields: Fields
 
 
+class Options(NamedTuple):
+    """How a shard holds and searches its rows."""
+
+    metric: float
+    mapped: bool
+    correction: int | None
+    collapse: bool
+    """Whether a search sees only the first of equal rows."""
+
+
 class Shaping(NamedTuple):
     """Choices among a query's nearest rows."""
 
@@ -72,13 +82,16 @@ class Hits(NamedTuple):
     """Where results may differ in length, the arrays are flat and query q has bounds[q] up to bounds[q + 1]."""
     class_counts: Ints
     """Rows by class code, in the version that was searched."""
+    scores: Doubles | None = None
+    """Under a hubness correction, what the order follows."""
 
     def take(self, queries: slice) -> "Hits":
-        ids, distances, exact, details, bounds, class_counts = self
+        ids, distances, exact, details, bounds, class_counts, scores = self
         if bounds is not None:
             bounds = bounds[queries.start : queries.stop + 1]
             queries, bounds = slice(bounds[0], bounds[-1]), bounds - bounds[0]
-        return Hits(ids[queries], distances[queries], exact, details and details.take(queries), bounds, class_counts)
+        details, scores = details and details.take(queries), None if scores is None else scores[queries]
+        return Hits(ids[queries], distances[queries], exact, details, bounds, class_counts, scores)
 
 
 class Status(NamedTuple):

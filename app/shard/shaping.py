@@ -7,15 +7,14 @@ from typing import TypeAlias
 import numpy as np
 
 from app.errors import InvalidInput, TooLarge
-from app.index.arrays import Array, Ints, Mask, Neighbours
+from app.index.arrays import Array, Doubles, Ints, Mask, Neighbours
 from app.index.diversity import diversify
+from app.index.pairs import for_kernels
 from app.index.searcher import Allowed
 from app.shard.filters import path_of
 from app.shard.messages import MAX_RESULTS, Shaping
 from app.shard.snapshot import Snapshot
-from app.sparse import Matrix, Sparse
 
-Find: TypeAlias = Callable[[Matrix, int, Allowed], Neighbours]
 Further: TypeAlias = Callable[[Mask, int], Neighbours]
 """One query's next nearest, outside the rows marked."""
 
@@ -23,6 +22,17 @@ PLAIN = Shaping(0, None, 1, 0)
 _CANDIDATES_AT_ONCE = 2**21
 _FIRST_ASK = 32
 _LEAST_POOL = 50
+
+
+class Finder:
+    """Searches for some of the queries. What it finds is in the order of keys, which are usually distances."""
+
+    def find(self, some: Ints | slice, k: int, among: Allowed) -> Neighbours:
+        raise NotImplementedError
+
+    def distances(self, owners: Ints, found: Neighbours) -> Doubles:
+        """The true ones, from each row found to the query that owns it."""
+        raise NotImplementedError
 
 
 def _groups(now: Snapshot, name: str) -> Ints:
@@ -67,27 +77,27 @@ def _capped(found: Neighbours, further: Further, wanted: int, groups: Ints, size
         found = Neighbours(positions[order], distances[order])
 
 
-def _further(find: Find, query: Matrix, own: int, allowed: Allowed, radius: float, spent: Mask, k: int) -> Neighbours:
+def _further(finder: Finder, q: int, own: int, allowed: Allowed, radius: float, spent: Mask, k: int) -> Neighbours:
     mask = ~spent & allowed.mask if len(allowed.mask) else ~spent
     mask[own : own + 1] = False
-    positions, distances = find(query, k, Allowed(mask, int(np.count_nonzero(mask))))
+    positions, distances = finder.find(slice(q, q + 1), k, Allowed(mask, int(np.count_nonzero(mask))))
     return Neighbours(positions[distances <= radius], distances[distances <= radius])
 
 
 def _candidates(
-    find: Find, queries: Matrix, depth: int, allowed: Allowed, radius: float
+    finder: Finder, count: int, depth: int, allowed: Allowed, radius: float
 ) -> Iterator[tuple[int, Neighbours]]:
     """Each query's `depth` nearest within the radius. It asks for more only where all that it got were within it."""
-    waiting, k = np.arange(len(queries)), depth if radius == np.inf else min(depth, _FIRST_ASK)
+    waiting, k = np.arange(count), depth if radius == np.inf else min(depth, _FIRST_ASK)
     while len(waiting):
         again = []
         for some in np.array_split(waiting, 1 + len(waiting) * k // _CANDIDATES_AT_ONCE):
-            positions, distances = find(queries[some], k, allowed)
-            for i, count in enumerate((distances <= radius).sum(axis=1).tolist()):
-                if count == k < depth:
+            positions, distances = finder.find(some, k, allowed)
+            for i, size in enumerate((distances <= radius).sum(axis=1).tolist()):
+                if size == k < depth:
                     again.append(some[i])
                 else:
-                    yield int(some[i]), Neighbours(positions[i, :count].copy(), distances[i, :count].copy())
+                    yield int(some[i]), Neighbours(positions[i, :size].copy(), distances[i, :size].copy())
         _check_size(len(again) * k)
         waiting, k = np.array(again), min(8 * k, depth)
 
@@ -99,24 +109,24 @@ def _check_size(count: int) -> None:
 
 
 def shape(
-    now: Snapshot, find: Find, queries: Matrix, own: Ints | None, allowed: Allowed, k: int, shaping: Shaping
+    now: Snapshot, finder: Finder, count: int, own: Ints | None, allowed: Allowed, k: int, shaping: Shaping
 ) -> tuple[Neighbours, Ints]:
     """All the queries' rows in flat arrays, and the bounds between them. `own` holds the position each leaves out."""
     wanted = max(4 * k, _LEAST_POOL) if shaping.diversity else k + shaping.offset
     groups = None if shaping.group_by is None else _groups(now, shaping.group_by)
     depth = min(wanted * (1 if groups is None else 4) + (own is not None), allowed.total)
-    results, size = [Neighbours(np.empty(0, np.int64), np.empty(0))] * (len(queries) + 1), 0
-    rows = now.rows.arrays if isinstance(now.rows, Sparse) else now.rows
-    for q, found in _candidates(find, queries, depth, allowed, shaping.radius):
+    results, size = [Neighbours(np.empty(0, np.int64), np.empty(0))] * (count + 1), 0
+    for q, found in _candidates(finder, count, depth, allowed, shaping.radius):
         itself = len(now.rows) if own is None else int(own[q])
         if own is not None:
             found = Neighbours(found.positions[found.positions != itself], found.distances[found.positions != itself])
         if groups is not None:
-            further = partial(_further, find, queries[q : q + 1], itself, allowed, shaping.radius)
+            further = partial(_further, finder, q, itself, allowed, shaping.radius)
             found = _capped(found, further, wanted, groups, shaping.group_size)
         positions, distances = found.positions[shaping.offset : wanted], found.distances[shaping.offset : wanted]
         if shaping.diversity:
-            chosen = diversify(now.searcher.metric, rows, positions, distances, k, shaping.diversity)
+            true = finder.distances(np.full(len(positions), q), Neighbours(positions, distances))
+            chosen = diversify(now.searcher.metric, for_kernels(now.rows), positions, true, k, shaping.diversity)
             positions, distances = positions[chosen], distances[chosen]
         results[q + 1] = Neighbours(positions, distances)
         _check_size(size := size + len(positions))

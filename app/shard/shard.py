@@ -9,38 +9,45 @@ from typing import Any
 import numpy as np
 
 from app.errors import NotFound, TooLarge
-from app.index.arrays import Array, Ints, Neighbours
+from app.index.arrays import Array, Ints, Mask, Neighbours
 from app.index.choosing import choose
+from app.index.copies import fingerprints
+from app.index.corrections import without_own
 from app.index.kinds import IndexKind
-from app.index.searcher import Allowed, Searcher
+from app.index.searcher import Searcher
 from app.index.tuning import USUAL_K
 from app.rows import Id
 from app.shard.audit import Audit
 from app.shard.buffer import Buffer, MappedBuffer, SparseBuffer
+from app.shard.correcting import Corrector
 from app.shard.fields import Columns, Fields
-from app.shard.messages import NO_CLASS, Backlog, Having, Held, Hits, Placed, Search, Status
-from app.shard.shaping import PLAIN, shape
+from app.shard.messages import NO_CLASS, Backlog, Having, Held, Hits, Options, Placed, Search, Status
+from app.shard.searching import Searching
 from app.shard.snapshot import Snapshot
 from app.sparse import Matrix, Sparse
 
 MAX_COLUMNS = 10_000
 _STALE_SHARE = 0.2
+_GRAPH_QUERIES = 8192
 
 
 class Shard:
     """Its owner makes one write at a time. All else may run beside writes, from any thread."""
 
-    def __init__(self, metric: float, empty: Placed, capacity: int, mapped: bool) -> None:
+    def __init__(self, options: Options, empty: Placed, capacity: int) -> None:
         def buffer(column: Array) -> Buffer:
-            return (MappedBuffer if mapped and column.dtype != object else Buffer)(column, capacity)
+            return (MappedBuffer if options.mapped and column.dtype != object else Buffer)(column, capacity)
 
         self._held = [buffer(column) for column in empty.held._asdict().values()]
         self._rows: Any = SparseBuffer(empty.rows) if isinstance(empty.rows, Sparse) else buffer(empty.rows)
         self._alive = Buffer(np.empty(0, np.bool_), capacity)
+        self._prints = Buffer(np.empty(0, np.uint64), capacity) if options.collapse else None
+        self._corrector = None if options.correction is None else Corrector(options.correction)
         self._positions: dict[Id, int] | None = None
         self._lock, self._audit, self._text_bytes = threading.Lock(), Audit(), 0
-        unindexed = Searcher.build(metric, empty.rows, "brute", "there are no rows yet")
-        self._now = Snapshot(unindexed, empty.rows, empty.held, Columns(), self._alive.values, 0, np.zeros(0, np.int64))
+        unindexed = Searcher.build(options.metric, empty.rows, "brute", "there are no rows yet")
+        counts, prints = np.zeros(0, np.int64), self._prints.values if self._prints else None
+        self._now = Snapshot(unindexed, empty.rows, empty.held, Columns(), self._alive.values, 0, counts, prints)
 
     def pinned(self) -> "Shard":
         """This version, to search, whatever is written later."""
@@ -79,6 +86,8 @@ class Shard:
                 buffer.append(values)
             self._rows.append(part.rows)
             self._alive.append(np.ones(len(part.rows), np.bool_))
+            if self._prints:
+                self._prints.append(fingerprints(part.rows))
             self._text_bytes += sum(map(len, part.held.metadata))
         held, first = Held(*(buffer.values for buffer in self._held)), len(before.rows)
         counts = _recounted(before.class_counts, held.classes[first:], held.classes[gone])
@@ -89,7 +98,15 @@ class Shard:
                 self._positions.update(zip(held.ids[first:].tolist(), range(first, len(held.ids)), strict=True))
             count = before.count + len(held.ids) - first - len(gone)
             rows, alive = self._rows.values, self._alive.values
-            self._now = replace(self._now, rows=rows, held=held, alive=alive, count=count, class_counts=counts)
+            self._now = replace(
+                self._now,
+                rows=rows,
+                held=held,
+                alive=alive,
+                count=count,
+                class_counts=counts,
+                prints=self._prints.values if self._prints else None,
+            )
 
     def _locate(self, ids: Sequence[Id]) -> tuple[Snapshot, Ints]:
         """The position of each id, or −1."""
@@ -128,23 +145,21 @@ class Shard:
     def class_counts(self) -> Ints:
         return self._now.class_counts
 
-    def rows_numbered(self, numbers: Ints) -> Matrix:
-        now = self._now
-        return now.rows[np.searchsorted(now.held.numbers, numbers)]
-
     def _use(self, searcher: Searcher) -> None:
         with self._lock:
             self._now = replace(self._now, searcher=searcher)
 
     def fit_index(self, kind: IndexKind, recall: float) -> None:
         self._use(choose(self._now.searcher.metric, self._now.rows, kind, recall))
+        if self._corrector:
+            self._corrector.current(self._now)
 
     def index_fresh_rows(self) -> None:
         now = self._now
         self._use(now.searcher.extended(now.rows))
 
     def index_arrays(self) -> dict[str, Array]:
-        return self._now.searcher.arrays()
+        return self._now.searcher.arrays() | (self._corrector.arrays() if self._corrector else {})
 
     @property
     def index_bytes(self) -> int:
@@ -152,56 +167,75 @@ class Shard:
 
     def restore_index(self, arrays: Mapping[str, Array]) -> bool:
         self._use(Searcher.restore(self._now.searcher.metric, isinstance(self._now.rows, Sparse), arrays))
+        if self._corrector:
+            self._corrector.restore(arrays)
         return True
 
     def seconds(self, search: Search) -> float:
-        """A rough cost for one query."""
+        """A high guess at the cost of one query; infinite if it has other work to do first."""
+        now, corrector = self._now, self._corrector
+        if search.shaping or not (allowed := now.known(search.filter, search.having)):
+            return np.inf
+        if not corrector:
+            return now.plan(search, allowed, self._audit.boost).seconds
+        if not corrector.is_current(now) or corrector.is_exact(allowed, search.recall):
+            return np.inf
+        return corrector.plan(now, allowed, search.k, search.recall, self._audit.boost)[1].seconds
+
+    def usual_seconds(self, search: Search) -> float:
+        """The likely cost of one query in a large batch."""
         now = self._now
-        allowed = None if search.shaping else now.known(search.filter, search.having)
-        return now.plan(search, allowed, self._audit.boost).seconds if allowed else np.inf
+        seconds = now.plan(search, now.select(None), self._audit.boost).seconds
+        fast = now.searcher.index.exact and not self.backlog().stale
+        return (now.searcher.seconds * max(search.k / USUAL_K, 1) if fast else seconds) * (3 if self._corrector else 1)
 
     def search(self, search: Search, queries: Matrix) -> Hits:
-        now = self._now
-        return self._search(now, search, queries, now.select(search.filter, search.having))
+        return self._audited(self._now, search, queries, None)
 
     def search_from(self, search: Search, ids: Sequence[Id]) -> Hits:
         """With stored rows as the queries, each left out of its own result."""
         now, own = self._locate(ids)
         if (own < 0).any():
             raise NotFound("row_not_found", f"no row has id {ids[int(own.argmin())]!r}")
-        return self._search(now, search, now.rows[own], now.select(search.filter, search.having), own)
+        return self._audited(now, search, now.rows[own], own)
 
-    def search_without(self, search: Search, queries: Matrix, numbers: Ints) -> Hits:
-        """As if the rows with these numbers were not there. It is no real query, so it is not audited."""
-        now = self._now
-        mask = now.matching(search.filter, search.having) & ~np.isin(now.held.numbers, numbers)
-        return self._search(now, search, queries, Allowed(mask, int(np.count_nonzero(mask))), audited=False)
-
-    def _search(
-        self,
-        now: Snapshot,
-        search: Search,
-        queries: Matrix,
-        allowed: Allowed,
-        own: Ints | None = None,
-        audited: bool = True,
-    ) -> Hits:
-        exact, bounds, boost = True, None, self._audit.boost
-
-        def find(some: Matrix, k: int, among: Allowed) -> Neighbours:
-            nonlocal exact
-            plan = now.searcher.plan(now.rows, among.total, k, search.recall, boost)
-            exact = exact and plan.step is None
-            return now.searcher.search(now.rows, among, some, k, plan)
-
-        if search.shaping is None and own is None:
-            positions, distances = find(queries, search.k, allowed)
-        else:
-            (positions, distances), bounds = shape(now, find, queries, own, allowed, search.k, search.shaping or PLAIN)
-        if audited and (not exact or (boost > 1 and search.recall < 1)):
+    def _audited(self, now: Snapshot, search: Search, queries: Matrix, own: Ints | None) -> Hits:
+        boost, allowed = self._audit.boost, now.select(search.filter, search.having)
+        hits = Searching(now, self._corrector, search, boost, queries, own).hits(allowed, own is not None)
+        if now.searcher.curve and (not hits.exact or (boost > 1 and search.recall < 1)):
             self._audit.offer(search, queries)
-        details = now.held.take(positions) if search.detailed else None
-        return Hits(now.held.ids[positions], distances, exact, details, bounds, now.class_counts)
+        return hits
+
+    def search_without(self, search: Search, queries: Ints, hidden: Ints) -> Hits:
+        """From the rows with some numbers, as if those with others were not there."""
+        now = self._now
+        own, mask = np.searchsorted(now.held.numbers, queries), now.matching(search.filter, search.having)
+        searching = Searching(now, self._corrector, search, self._audit.boost, now.rows[own], own)
+        return searching.hits(now.among(mask & ~np.isin(now.held.numbers, hidden)), False)
+
+    def live_rows(self) -> Matrix:
+        now = self._now
+        return now.rows if now.count == len(now.rows) else now.rows[np.flatnonzero(now.alive)]
+
+    def searchable(self) -> Mask:
+        """Which of the live rows a search can return."""
+        now = self._now
+        return now.matching(None, searching=True)[now.alive]
+
+    def neighbour_graph(self, k: int, recall: float, queries: Matrix | None) -> tuple[Neighbours, bool]:
+        """The neighbours of the queries, or of every searchable row, as places among the live rows; and if exact."""
+        now, boost, search = self._now, self._audit.boost, Search(k, recall)
+        everyone, found, exact = now.select(None), [], True
+        asking = np.flatnonzero(now.matching(None, searching=True))
+        for start in range(0, len(asking if queries is None else queries), _GRAPH_QUERIES):
+            own = asking[start : start + _GRAPH_QUERIES] if queries is None else None
+            some = now.rows[own] if queries is None else queries[start : start + _GRAPH_QUERIES]
+            searching = Searching(now, self._corrector, search, boost, some, own)
+            part = searching.find(slice(None), k + (own is not None), everyone)
+            found.append(part if own is None else without_own(part, own))
+            exact &= searching.exact
+        positions, distances = Neighbours.join(found)
+        return Neighbours((np.cumsum(now.alive) - 1)[positions], distances), exact
 
     @property
     def audit_is_due(self) -> bool:
@@ -222,7 +256,7 @@ class Shard:
 
     def status(self, recall: float) -> Status:
         now = self._now
-        searcher, step = now.searcher, now.plan(Search(USUAL_K, recall), now.select(None), 1).step
+        searcher, step = now.searcher, now.plan(Search(USUAL_K, recall), now.select(None, searching=False), 1).step
         memory = sum(buffer.memory_bytes for buffer in (self._rows, self._alive, *self._held))
         memory += now.columns.nbytes + self._text_bytes + self.index_bytes
         indexed = now.count - int(np.count_nonzero(now.alive[searcher.indexed :]))

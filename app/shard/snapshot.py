@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from app.index.arrays import EVERY_ROW, Ints, Mask
+from app.index.arrays import EVERY_ROW, Array, Ints, Mask
 from app.index.searcher import Allowed, Plan, Searcher
 from app.shard import filters
 from app.shard.fields import Columns
@@ -25,7 +25,9 @@ class Snapshot:
     count: int
     """Rows that are alive."""
     class_counts: Ints
-    _selections: dict[tuple[bytes | None, Having], Allowed] = field(default_factory=dict, init=False)
+    prints: Array | None
+    """Each row's fingerprint, where a search sees only the first of equal rows."""
+    _selections: dict[tuple[bytes | None, Having, bool], Allowed] = field(default_factory=dict, init=False)
 
     @property
     def table(self) -> filters.Table:
@@ -41,24 +43,33 @@ class Snapshot:
         order = np.argsort(self.held.origins, kind="stable")
         return order, self.held.origins[order]
 
-    def known(self, filter: bytes | None, having: Having) -> Allowed | None:
+    def known(self, filter: bytes | None, having: Having, searching: bool = True) -> Allowed | None:
         """The rows that qualify, if that takes no work."""
-        return self._selections.get((filter, having)) if filter or having else self._everyone
+        key = filter, having, searching and self.prints is not None
+        return self._selections.get(key) if any(key) else self._everyone
 
-    def select(self, filter: bytes | None, having: Having = None) -> Allowed:
-        if allowed := self.known(filter, having):
+    def select(self, filter: bytes | None, having: Having = None, searching: bool = True) -> Allowed:
+        if allowed := self.known(filter, having, searching):
             return allowed
         mask = self.alive & filters.parse(filter)(self.table) if filter else self.alive
         if having:
             mask = mask & (self.held.classes != NO_CLASS if having == "label" else ~np.isnan(self.held.targets))
-        total = int(np.count_nonzero(mask))
+        allowed = self.among(mask, searching)
         if len(self._selections) >= _REMEMBERED:
             self._selections.clear()
-        allowed = self._selections[filter, having] = self._everyone if total == self.count else Allowed(mask, total)
+        self._selections[filter, having, searching and self.prints is not None] = allowed
         return allowed
 
-    def matching(self, filter: bytes | None, having: Having = None) -> Mask:
-        mask = self.select(filter, having).mask
+    def among(self, mask: Mask, searching: bool = True) -> Allowed:
+        """What a search of these live rows may return."""
+        if searching and self.prints is not None:
+            positions, mask = np.flatnonzero(mask), np.zeros_like(mask)
+            mask[positions[np.unique(self.prints[positions], return_index=True)[1]]] = True
+        total = int(np.count_nonzero(mask))
+        return self._everyone if total == self.count else Allowed(mask, total)
+
+    def matching(self, filter: bytes | None, having: Having = None, searching: bool = False) -> Mask:
+        mask = self.select(filter, having, searching).mask
         return mask if len(mask) else self.alive
 
     def plan(self, search: Search, allowed: Allowed, boost: float) -> Plan:

@@ -7,7 +7,14 @@ from app.main import create_app
 from loadtest.server import Server
 from tests.oracle import refusal
 
-READS = {"/query", "/classify", "/regress", "/evaluate", "/collections/{name}/rows/get"}
+READS = {
+    "/query",
+    "/classify",
+    "/regress",
+    "/evaluate",
+    *(f"/diagnostics{each}" for each in ("", "/hubness", "/concentration", "/map")),
+    "/collections/{name}/rows/get",
+}
 
 
 def test_every_route_asks_for_the_right_key(tmp_path):

@@ -15,7 +15,7 @@ def test_folds_are_stratified():
 @pytest.mark.parametrize(("scoring", "expected"), [("accuracy", 0.999), ("balanced_accuracy", 0.5)])
 def test_a_large_set_is_sampled_without_bias(scoring, expected):
     classes = (np.arange(200_000) % 1000 == 0).astype(np.int32)
-    trials = Trials(Examples(classes, [0, 1], np.arange(2), *[None] * 8), scoring)
+    trials = Trials(Examples(classes, [0, 1], np.arange(2), *[None] * 9), scoring)
     trials.add({}, np.tile([1.0, 0], (len(trials.tested), 1)))
     validation, _ = trials.conclude()
     assert validation.rows < 6000

@@ -86,7 +86,8 @@ class Svm(Model):
         kernel = Kernel(settings.kernel, gamma_of(chosen.get("gamma", 1.0), rows), settings.degree, settings.coef0)
         points = Points.of(rows, centre := centre_for(settings, rows), np.float32)
         # float32 products are twice as fast, and precise enough where the exponent is small.
-        if kernel.name != "rbf" or kernel.gamma * points.halves.max() > 50 or chosen["C"] > 1000 or len(rows) < SAMPLE:
+        typical, largest = kernel.gamma * np.quantile(points.halves, [0.5, 1])
+        if kernel.name != "rbf" or typical > 10 or largest > 1000 or chosen["C"] > 1000 or len(rows) < SAMPLE:
             points = Points.of(rows, centre, np.float64)
         problem = Problem(points, truths, weights, kernel, chosen["C"], chosen.get("epsilon"))
         (solver, reason), converged = _solver(settings.solver, truths), None

@@ -1,0 +1,44 @@
+"""/diagnostics."""
+
+from fastapi import APIRouter
+
+from app.api.decoding import read
+from app.api.openapi import takes
+from app.api.schemas import ConcentrationRequest, HubnessRequest, ReportRequest
+from app.api.search import result_size
+from app.api.service import Body, Shared
+from app.collection import diagnosing
+from app.collection.threads import DIAGNOSES
+from app.diagnostics.concentration import Concentration
+from app.diagnostics.hubness import Hubness
+
+router = APIRouter(prefix="/diagnostics", tags=["diagnostics"])
+
+
+@router.post("", openapi_extra=takes(ReportRequest))
+async def diagnose(service: Shared, body: Body) -> diagnosing.Diagnosis:
+    """Hubness, concentration, and findings: worst first, each with a fix that was tried on a sample and helped."""
+    request, _ = await read(body, ReportRequest)
+    return await DIAGNOSES.run(diagnosing.report, service.catalog.get(request.collection), request.k)
+
+
+@router.post("/hubness", openapi_extra=takes(HubnessRequest))
+async def hubness(service: Shared, body: Body) -> Hubness:
+    """How unevenly rows are retrieved. Settings that are named are a what-if, and change nothing."""
+    request, vectors = await read(body, HubnessRequest)
+    result_size(0 if vectors is None else len(vectors), request.k)
+    return await DIAGNOSES.run(diagnosing.hubness, service.catalog.get(request.collection), request, vectors, request.k)
+
+
+@router.post("/concentration", openapi_extra=takes(ConcentrationRequest))
+async def concentration(service: Shared, body: Body) -> Concentration:
+    """How little near and far differ. Settings that are named are a what-if, and change nothing."""
+    request, vectors = await read(body, ConcentrationRequest)
+    return await DIAGNOSES.run(diagnosing.concentration, service.catalog.get(request.collection), request, vectors)
+
+
+@router.post("/map", openapi_extra=takes(ReportRequest))
+async def flat_map(service: Shared, body: Body) -> diagnosing.Map:
+    """A sample of the rows in two dimensions, with its hubs marked."""
+    request, _ = await read(body, ReportRequest)
+    return await DIAGNOSES.run(diagnosing.chart, service.catalog.get(request.collection), request.k)

@@ -1,0 +1,1 @@
+"""Whether distance still means anything: arrays in, measures out."""

@@ -1,0 +1,153 @@
+"""Searching under a hubness correction, and keeping each row's terms right as rows come and go."""
+
+import threading
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from app.index import corrections
+from app.index.arrays import Array, Doubles, Ints, Mask, Neighbours
+from app.index.corrections import MUTUAL_PROXIMITY, K, without_own
+from app.index.pairs import table
+from app.index.searcher import Allowed, Plan
+from app.index.tuning import USUAL_K
+from app.shard.snapshot import Snapshot
+from app.sparse import Matrix
+
+FEW_ROWS = 5000
+"""Up to this many, every row is scored, and every row's terms are computed again after a write."""
+_REFERENCE, _SAMPLE, _DEEPEST = 256, 200, 1000
+_TERM_RECALL = 0.95
+_AT_ONCE = 2**22
+
+
+class _State(NamedTuple):
+    alive: Mask
+    terms: Doubles
+    reference: Ints
+    """The rows that stand for all in mutual proximity."""
+    depths: Ints
+    """How far down the plain order a sample of corrected results lay, sorted."""
+
+
+def _plain(now: Snapshot, queries: Matrix, k: int, recall: float) -> Neighbours:
+    everyone = now.select(None)
+    return now.searcher.search(now.rows, everyone, queries, k, now.searcher.plan(now.rows, everyone.total, k, recall))
+
+
+def _spans(count: int, each: int) -> list[slice]:
+    size = 1 + _AT_ONCE // (each + 1)
+    return [slice(start, start + size) for start in range(0, max(count, 1), size)]
+
+
+class Corrector:
+    """Terms are brought up to date by the first search after a write, so a bulk load pays nothing for them."""
+
+    def __init__(self, correction: int) -> None:
+        self.correction, self._lock = correction, threading.Lock()
+        none = np.empty(0, np.int64)
+        self._state = _State(np.empty(0, np.bool_), np.empty((0, 2)), none, none)
+        self._seen = self._state.alive
+
+    def is_current(self, now: Snapshot) -> bool:
+        return now.alive is self._seen
+
+    def arrays(self) -> dict[str, Array]:
+        return {f"hub_{name}": array for name, array in self._state._asdict().items()}
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        self._state = _State(*(arrays[f"hub_{name}"] for name in _State._fields))
+
+    def _terms(self, now: Snapshot, queries: Matrix, own: Ints | None, reference: Ints) -> Doubles:
+        if self.correction != MUTUAL_PROXIMITY:
+            found = _plain(now, queries, K + (own is not None), 1 if now.count <= FEW_ROWS else _TERM_RECALL)
+        else:
+            distances = table(now.searcher.metric, queries, now.rows, reference)
+            found = Neighbours(np.broadcast_to(reference, distances.shape), distances)
+        return corrections.terms_of(self.correction, (found if own is None else without_own(found, own)).distances)
+
+    def current(self, now: Snapshot) -> _State:
+        """For this version or a later one. On many rows, a change reaches only the terms of its neighbours."""
+        with self._lock:
+            old = self._state
+            if self.is_current(now) or len(now.alive) < len(old.alive):
+                return old
+            changed = np.flatnonzero(now.alive != np.append(old.alive, np.zeros(len(now.alive) - len(old.alive), bool)))
+            if len(changed) or len(now.alive) > len(old.alive):
+                self._state = self._updated(now, old, changed)
+            self._seen = now.alive
+            return self._state
+
+    def _updated(self, now: Snapshot, old: _State, changed: Ints) -> _State:
+        (_, terms, reference, depths), due = old, np.flatnonzero(now.alive)
+        afresh = now.count <= FEW_ROWS or not len(depths) or len(changed) * 2 * K > now.count
+        if afresh:
+            reference = due if now.count <= FEW_ROWS else np.random.default_rng(0).choice(due, _REFERENCE, False)
+        elif self.correction == MUTUAL_PROXIMITY:
+            due = changed
+        else:
+            due = np.union1d(changed, _plain(now, now.rows[changed], 4 * K, _TERM_RECALL).positions)
+        terms = np.concatenate([terms, np.ones((len(now.rows) - len(terms), 2))])
+        for span in _spans(len(due), max(len(reference), 256)):
+            terms[due[span]] = self._terms(now, now.rows[due[span]], due[span], reference)
+        if afresh and now.count > FEW_ROWS:
+            depths = self._depths(now, np.random.default_rng(1).choice(due, _SAMPLE, False), terms)
+        return _State(now.alive, terms, reference, depths)
+
+    def _depths(self, now: Snapshot, own: Ints, terms: Doubles) -> Ints:
+        plain = without_own(_plain(now, now.rows[own], _DEEPEST + 1, 1), own)
+        best = corrections.rank(self.correction, plain, np.inf, terms[own], terms, USUAL_K).positions
+        return np.sort(np.nonzero((plain.positions[:, :, None] == best[:, None]).any(axis=2))[1]) + 1
+
+    def pool(self, k: int, recall: float) -> int:
+        """The nearest rows that must be scored for the pool to cause no more than half of the misses allowed."""
+        depths = self._state.depths
+        depth = depths[int((len(depths) - 1) * (1 + recall) / 2)] if len(depths) else _DEEPEST
+        return max(int(depth * max(k / USUAL_K, 1) ** 0.8), 2 * k)
+
+    def is_exact(self, allowed: Allowed, recall: float) -> bool:
+        return recall == 1 or allowed.total <= FEW_ROWS
+
+    def plan(self, now: Snapshot, allowed: Allowed, k: int, recall: float, boost: float) -> tuple[int, Plan]:
+        """The pool, and how to find it. Its far end rarely wins, so an index need only be sure of the first k."""
+        pool = min(self.pool(k, recall), allowed.total)
+        step, seconds = now.searcher.plan(now.rows, allowed.total, k, recall, boost)
+        return pool, Plan(
+            step and step._replace(effort=max(k + step.effort - pool, step.effort // 2)), seconds * pool / max(k, 1)
+        )
+
+    def search(
+        self,
+        now: Snapshot,
+        queries: Matrix,
+        own: Ints | None,
+        k: int,
+        allowed: Allowed,
+        recall: float,
+        boost: float,
+        radius: float,
+    ) -> Neighbours:
+        """The k best rows and their keys. Those past the radius are left out, and the rest is padding."""
+        state, k, exact = self.current(now), min(k, allowed.total), self.is_exact(allowed, recall)
+        if not k:
+            return Neighbours.blank(len(queries), 0)
+        reference = state.reference[state.reference < len(now.rows)]
+        pool, plan = self.plan(now, allowed, k, recall, boost)
+        everyone = np.flatnonzero(allowed.mask if len(allowed.mask) else now.alive) if exact else reference
+
+        def part(span: slice) -> Neighbours:
+            some = queries[span]
+            if exact:
+                found = Neighbours(everyone[None], table(now.searcher.metric, some, now.rows, everyone))
+            else:
+                found = now.searcher.search(now.rows, allowed, some, pool, plan)
+            if own is not None:
+                ours = state.terms[own[span]]
+            elif exact or allowed.total < now.count or self.correction == MUTUAL_PROXIMITY:
+                ours = self._terms(now, some, None, reference)
+            else:
+                ours = corrections.terms_of(self.correction, found.distances)
+            return corrections.rank(self.correction, found, radius, ours, state.terms, k)
+
+        return Neighbours.join([part(span) for span in _spans(len(queries), max(len(everyone), pool))])

@@ -1,0 +1,62 @@
+"""One search of one version of a shard."""
+
+import sys
+
+import numpy as np
+
+from app.index.arrays import Doubles, Ints, Neighbours
+from app.index.corrections import scores_of
+from app.index.pairs import paired
+from app.index.searcher import Allowed
+from app.shard.correcting import Corrector
+from app.shard.messages import Hits, Search
+from app.shard.shaping import PLAIN, Finder, shape
+from app.shard.snapshot import Snapshot
+from app.sparse import Matrix
+
+
+class Searching(Finder):
+    """`own` holds the queries' positions, where they are stored rows."""
+
+    def __init__(
+        self,
+        now: Snapshot,
+        corrector: Corrector | None,
+        search: Search,
+        boost: float,
+        queries: Matrix,
+        own: Ints | None,
+    ) -> None:
+        self._now, self._corrector, self._search, self._boost = now, corrector, search, boost
+        self._queries, self._own, self._shaping, self.exact = queries, own, search.shaping or PLAIN, True
+
+    def find(self, some: Ints | slice, k: int, among: Allowed) -> Neighbours:
+        now, recall, queries = self._now, self._search.recall, self._queries[some]
+        if self._corrector:
+            self.exact &= self._corrector.is_exact(among, recall)
+            own = None if self._own is None else self._own[some]
+            return self._corrector.search(now, queries, own, k, among, recall, self._boost, self._shaping.radius)
+        plan = now.searcher.plan(now.rows, among.total, k, recall, self._boost)
+        self.exact &= plan.step is None
+        return now.searcher.search(now.rows, among, queries, k, plan)
+
+    def distances(self, owners: Ints, found: Neighbours) -> Doubles:
+        if not self._corrector:
+            return found.distances
+        true = paired(self._now.searcher.metric, self._queries, owners, self._now.rows, found.positions.ravel())
+        return true.reshape(found.positions.shape)
+
+    def hits(self, allowed: Allowed, leave_out: bool) -> Hits:
+        now, search, shaping, count = self._now, self._search, self._shaping, len(self._queries)
+        if search.shaping is None and not leave_out:
+            found, bounds = self.find(slice(None), search.k, allowed), None
+        else:
+            if self._corrector and shaping.radius < np.inf:  # It marks the rows past the radius with infinite keys.
+                shaping = shaping._replace(radius=sys.float_info.max)
+            found, bounds = shape(now, self, count, self._own if leave_out else None, allowed, search.k, shaping)
+        distances, scores = found.distances, None
+        if self._corrector:
+            owners = np.arange(count).repeat(found.positions.shape[1] if bounds is None else np.diff(bounds))
+            distances, scores = self.distances(owners, found), scores_of(self._corrector.correction, found.distances)
+        details = now.held.take(found.positions) if search.detailed else None
+        return Hits(now.held.ids[found.positions], distances, self.exact, details, bounds, now.class_counts, scores)
