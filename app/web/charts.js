@@ -15,14 +15,24 @@ export function chart(title, note, type, data, options, more) {
   const legend = { display: data.datasets.length > 1, labels: { boxWidth: 10, boxHeight: 10 } };
   const plugins = { legend, ...options.plugins };
   // A chart takes its size from the page, so it is drawn once its card is there.
-  queueMicrotask(() => canvas.isConnected && new Chart(canvas, { type, data, options: { ...options, plugins, maintainAspectRatio: false } }));
+  queueMicrotask(
+    () =>
+      canvas.isConnected &&
+      new Chart(canvas, { type, data, options: { ...options, plugins, maintainAspectRatio: false } }),
+  );
   return made;
 }
 
 export function histogram(title, note, { edges, counts }, across, up) {
   const bars = { data: counts, backgroundColor: series(0), barPercentage: 1, categoryPercentage: 0.92 };
   const x = axis(across, { grid: { display: false }, ticks: { maxTicksLimit: 7, maxRotation: 0 } });
-  return chart(title, note, "bar", { labels: edges.slice(0, -1).map(number), datasets: [bars] }, { scales: { x, y: axis(up) } });
+  return chart(
+    title,
+    note,
+    "bar",
+    { labels: edges.slice(0, -1).map(number), datasets: [bars] },
+    { scales: { x, y: axis(up) } },
+  );
 }
 
 export function show(holder, ...children) {

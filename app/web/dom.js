@@ -13,7 +13,10 @@ export const text = (value) => (typeof value === "string" ? value : value == nul
 export const number = (value) =>
   value == null
     ? "n/a"
-    : Number(value.rawJSON ?? value).toLocaleString("en", { maximumSignificantDigits: Math.abs(value) < 1000 ? 3 : 12 });
+    : Number(value.rawJSON ?? value).toLocaleString(
+        "en",
+        (value.rawJSON ?? value) < 1000 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 },
+      );
 
 export const percent = (share) => `${number(100 * share)}%`;
 
@@ -21,12 +24,27 @@ export const facts = (pairs) =>
   pairs.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)));
 
 export function table(header, rows) {
-  const head = element("tr", {}, header.map((name) => element("th", { scope: "col" }, name)));
-  const body = rows.map((row) => element("tr", {}, row.map((cell) => element("td", {}, cell))));
+  const head = element(
+    "tr",
+    {},
+    header.map((name) => element("th", { scope: "col" }, name)),
+  );
+  const body = rows.map((row) =>
+    element(
+      "tr",
+      {},
+      row.map((cell) => element("td", {}, cell)),
+    ),
+  );
   return element("table", {}, element("thead", {}, head), element("tbody", {}, body));
 }
 
 export const scrolling = (content) => element("div", { className: "scroll", tabIndex: 0 }, content);
 
 export const figure = (title, note, content, more = "") =>
-  element("figure", { className: `card ${more}` }, element("figcaption", {}, title, element("small", {}, note)), content);
+  element(
+    "figure",
+    { className: `card ${more}` },
+    element("figcaption", {}, title, element("small", {}, note)),
+    content,
+  );

@@ -31,14 +31,24 @@ function health({ settled, index }) {
 }
 
 function showList(collections, unreadable) {
-  const entries = [...collections.map((each) => [each.name, `${number(each.count)} rows, ${health(each)}`]), ...unreadable.map((name) => [name, "cannot be opened"])];
-  whenChanged("names", entries.map(([name]) => name), () =>
-    byId("collections").replaceChildren(...entries.map(([name]) => element("li", {}, element("a", { href: `#${name}` }, name, element("small"))))),
+  const entries = [
+    ...collections.map((each) => [each.name, `${number(each.count)} rows, ${health(each)}`]),
+    ...unreadable.map((name) => [name, "cannot be opened"]),
+  ];
+  whenChanged(
+    "names",
+    entries.map(([name]) => name),
+    () =>
+      byId("collections").replaceChildren(
+        ...entries.map(([name]) => element("li", {}, element("a", { href: `#${name}` }, name, element("small")))),
+      ),
   );
-  byId("collections").querySelectorAll("a").forEach((link, i) => {
-    link.lastChild.textContent = entries[i][1];
-    link.ariaCurrent = entries[i][0] === chosen ? "page" : null;
-  });
+  byId("collections")
+    .querySelectorAll("a")
+    .forEach((link, i) => {
+      link.lastChild.textContent = entries[i][1];
+      link.ariaCurrent = entries[i][0] === chosen ? "page" : null;
+    });
 }
 
 function showFacts(collection, rate) {
@@ -67,7 +77,9 @@ async function measure() {
   [byId("findings"), byId("measures")].forEach((holder) => show(holder));
   byId("progress").textContent = "Measuring…";
   try {
-    const [diagnosis, points] = await Promise.all(["diagnostics", "diagnostics/map"].map((path) => call(path, { collection: chosen })));
+    const [diagnosis, points] = await Promise.all(
+      ["diagnostics", "diagnostics/map"].map((path) => call(path, { collection: chosen })),
+    );
     if (turn !== measuring) return;
     byId("progress").textContent = "";
     redrawDiagnosis = () => showDiagnosis(diagnosis, points, apply);

@@ -9,14 +9,24 @@ let last = null;
 
 export function resetTraffic() {
   points = [];
-  const line = (label, borderColor, yAxisID) => ({ label, borderColor, yAxisID, data: [], pointRadius: 0, borderWidth: 2 });
+  const line = (label, borderColor, yAxisID) => ({
+    label,
+    borderColor,
+    yAxisID,
+    data: [],
+    pointRadius: 0,
+    borderWidth: 2,
+  });
   const datasets = [line("queries a second", series(0), "y"), line("recall", colour("good"), "recall")];
   const scales = {
     x: axis("seconds ago", { type: "linear", min: 0, max: SECONDS, reverse: true }),
     y: { beginAtZero: true, suggestedMax: 10 },
     recall: { position: "right", suggestedMin: 0.9, max: 1, grid: { display: false } },
   };
-  show(byId("traffic"), chart("Live", "Searches on the whole server, and this collection's recall", "line", { datasets }, { scales }));
+  show(
+    byId("traffic"),
+    chart("Live", "Searches on the whole server, and this collection's recall", "line", { datasets }, { scales }),
+  );
 }
 
 // Returns the latest rate.
@@ -26,7 +36,9 @@ export function noteTraffic(metrics, recall) {
   last = now;
   points = [...points.filter(({ time }) => now.time - time < SECONDS), { time: now.time, values: [rate, recall] }];
   const drawn = Chart.getChart(byId("traffic").querySelector("canvas"));
-  drawn?.data.datasets.forEach((each, i) => (each.data = points.map(({ time, values }) => ({ x: now.time - time, y: values[i] }))));
+  drawn?.data.datasets.forEach(
+    (each, i) => (each.data = points.map(({ time, values }) => ({ x: now.time - time, y: values[i] }))),
+  );
   drawn?.update();
   return rate;
 }
