@@ -1,6 +1,7 @@
 """Labels as the small integers that shards and models count with."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -10,13 +11,25 @@ from app.shard.messages import NO_CLASS
 
 
 class Classes:
-    """It only grows, so a code keeps its meaning. true, 1 and "1" are three labels."""
+    """A code that a stored row has had keeps its meaning. true, 1 and "1" are three labels."""
 
     def __init__(self, labels: Sequence[Label] = ()) -> None:
         self._labels: list[Label] = []
         self._codes: dict[tuple[type, Label | None], int] = {(type(None), None): NO_CLASS}
         self._sorted: tuple[Array, Ints] = objects([None]), np.empty(0, np.int64)
         self.encode(objects(labels))
+
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Forget the labels that are first seen in a write that fails."""
+        known = len(self._labels)
+        try:
+            yield
+        except BaseException:
+            for label in self._labels[known:]:
+                del self._codes[type(label), label]
+            self._labels, self._sorted = self._labels[:known], (objects([None]), np.empty(0, np.int64))
+            raise
 
     def labels(self) -> list[Label]:
         """By code."""

@@ -120,12 +120,13 @@ class Collection:
         if len(rows):
             size = footprint(rows)
             self.room.require(memory=2 * size + fitted.shard.headroom(len(rows)), disk=2 * size)
-        placed = {each.shard: each.placed(rows) for each in fitted.family}
-        for shard, part in placed.items():
-            shard.prepare(part)
-        state = {"counters": counters._asdict()} | ({} if fitted is self.fitted else {"fit": fitted.record()})
-        fitted = followed(fitted, [rows], removed, self.vectors)
-        self.store.commit(state, [rows], removed, self.counters.sequence)
+        with fitted.classes.tentatively():
+            placed = {each.shard: each.placed(rows) for each in fitted.family}
+            for shard, part in placed.items():
+                shard.prepare(part)
+            state = {"counters": counters._asdict()} | ({} if fitted is self.fitted else {"fit": fitted.record()})
+            fitted = followed(fitted, [rows], removed, self.vectors)
+            self.store.commit(state, [rows], removed, self.counters.sequence)
         for shard, part in placed.items():
             shard.write([part], removed)
         self.compacted &= fitted.shard is self.fitted.shard
@@ -140,11 +141,7 @@ class Collection:
             # Rows that find none give the space its centre and scale. The first ever also decide if it is sparse.
             first_ever = self.counters.text_ids is None and rows.vectors.shape[1] == fitted.space.dim
             vectors = rows.vectors if first_ever else fitted.conformed(rows.vectors)
-            like, space = replace(rows, vectors=vectors), fitted.settings.space([vectors])
-            blank = Fitted.blank(fitted.name, fitted.settings, space, fitted.classes, like, self.counters.sequence, 0)
-            fitted = replace(
-                blank, asked_at=fitted.asked_at, models=fitted.models, others={} if first_ever else fitted.others
-            )
+            fitted = fitted.begun_with(replace(rows, vectors=vectors), self.counters.sequence)
         return with_usual_models(fitted, present_in(rows))
 
     def _yield_to_the_index(self, count: int) -> None:

@@ -24,7 +24,7 @@ from app.shard.correcting import FEW_ROWS
 from app.shard.messages import NO_CLASS, Held, Search
 from app.sparse import Matrix
 
-_INDEX_SECONDS = 10
+_INDEX_SECONDS = 15
 """Every row is a query through the index if that takes one thread less than this."""
 _LEAST_JUDGED, _MOST_JUDGED = 50, 2000
 _MAPPED = 1500

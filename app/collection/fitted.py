@@ -111,6 +111,16 @@ class Fitted:
         fitted.shard.fit_index(settings.kind, settings.recall)
         return fitted
 
+    def begun_with(self, rows: Rows, through: int) -> "Fitted":
+        """Empty, in spaces fitted on the rows that are about to be its first."""
+        blank = Fitted.blank(
+            self.name, self.settings, self.settings.space([rows.vectors]), self.classes, rows, through, 0
+        )
+        others = {
+            scale: each if self.asked_at else each.begun_with(rows, through) for scale, each in self.others.items()
+        }
+        return replace(blank, asked_at=self.asked_at, models=self.models, others=others)
+
     def beside(self, scale: ScaleName, space: Space, source: Source) -> "Fitted":
         return Fitted.on_rows(self.name, self.settings.scaled(scale), space, self.classes, source)
 

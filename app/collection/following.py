@@ -34,6 +34,7 @@ def followed(fitted: Fitted, added: Iterable[Rows], removed: Ints, vectors: Call
     for some in (gone.take(slice(start, start + _AT_ONCE)) for start in range(0, len(gone.ids), _AT_ONCE)):
         values = vectors(some.numbers)
         models = {name: model.with_rows(values, some.classes, -1) for name, model in models.items()}
+    models = {name: model.among(fitted.classes.among(model.tally.counts)) for name, model in models.items()}
     return replace(fitted, models=fitted.models | models)
 
 

@@ -16,6 +16,7 @@ from app.collection.settings import Changes, Settings
 from app.collection.training import needs, scales_used, trained, with_usual_models
 from app.errors import Conflict, NoRoom, NotFound
 from app.index.watch import Watch, checkpoint, stage
+from app.models.kinds import Unfitted
 from app.rows import Rows
 from app.shard.shard import Shard
 from app.store.index_cache import IndexCache
@@ -104,17 +105,31 @@ def _refitted(
 ) -> Fitted:
     """Models and scalings that a user fitted stay as they are until a user asks again."""
     settings, settled = old.settings.changed(changes or Changes()), changes is None and old.asked_at is not None
+    classes = old.classes if changes is None else Classes()
     with stage(0.05, 0.6):
-        new = replace(old, settings=settings) if kept else _indexed(collection.room, old, settings, source, settled)
+        new = (
+            replace(old, settings=settings)
+            if kept
+            else _indexed(collection.room, old, settings, source, settled, classes)
+        )
     if settled:
         others = {scale: new.beside(scale, each.space, source) for scale, each in old.others.items()}
         return replace(new, asked_at=old.asked_at, models=old.models, others=others)
     with stage(0.6, 0.95):
         new = trained(new, kept or new.shard, source, collection.room, (changes and changes.models) or ())
+    if changes is None:  # A model that works is not lost unasked.
+        lost = {
+            name: old.models[name]
+            for name, model in new.models.items()
+            if isinstance(model, Unfitted) and name in old.models
+        }
+        new = replace(
+            new, models=new.models | {name: each for name, each in lost.items() if not isinstance(each, Unfitted)}
+        )
     return replace(new, asked_at=source.through if changes is not None and source.size else None)
 
 
-def _indexed(room: Room, old: Fitted, settings: Settings, source: Source, settled: bool) -> Fitted:
+def _indexed(room: Room, old: Fitted, settings: Settings, source: Source, settled: bool, classes: Classes) -> Fitted:
     """Rows stream from the store into the new shard. Only a space that learns from them needs them all at once."""
     # Without a scaling, the space only holds a centre that nobody sees, and that may as well follow the rows.
     space, fixed = old.space, settled and (settings.learns or not source.size)
@@ -125,7 +140,7 @@ def _indexed(room: Room, old: Fitted, settings: Settings, source: Source, settle
     if not fixed:
         stride = 1 if settings.learns else 1 + source.size * space.dim // _SAMPLED_VALUES
         space = settings.space([rows.vectors[np.arange(0, len(rows), stride)] for rows in source.parts()])
-    return Fitted.on_rows(old.name, settings, space, old.classes if settled else Classes(), source)
+    return Fitted.on_rows(old.name, settings, space, classes, source)
 
 
 def _commit(collection: Collection, old: Fitted, new: Fitted, through: int) -> bool:

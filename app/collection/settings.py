@@ -94,7 +94,9 @@ class Settings(BaseModel):
         return self.model_copy(update={"scale": scale})
 
     def model_space(self, scale: ScaleName, parts: Sequence[Matrix], for_products: bool) -> Space:
-        plain = {"metric": "inner_product", "p": None, "kind": "auto"} if for_products else {}
+        # The inner product keeps the origin where the scaling puts it. Components follow the collection's own.
+        metric = "euclidean" if self.reduce and self.metric not in ("cosine", "inner_product") else "inner_product"
+        plain = {"metric": metric, "p": None, "kind": "auto"} if for_products else {}
         return self.model_copy(update={"scale": scale, **plain}).space(parts)
 
     def space(self, parts: Sequence[Matrix]) -> Space:

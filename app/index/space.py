@@ -101,8 +101,8 @@ class Space(BaseModel, frozen=True):
         count, dim, sparse = sum(map(len, parts)), parts[0].shape[1], isinstance(parts[0], Sparse)
         centre, spread = measure_scale(scale, parts) if scale != "none" and count else (np.zeros(dim), np.ones(dim))
         factor = weights / spread
-        if metric >= MANHATTAN and count and not sparse:
-            # These distances are the same around any centre.
+        if (metric >= MANHATTAN or (reduce and scale != "none")) and count and not sparse:
+            # These distances are the same around any centre, or a scaling has moved the origin already.
             sums = (part.sum(axis=0, dtype=np.float64) for part in parts)
             centre = np.asarray(sum(sums)) / count if reduce else precise_centre(parts)
         basis = principal_directions(parts, centre, factor, reduce) if reduce else _NO_BASIS
@@ -120,6 +120,11 @@ class Space(BaseModel, frozen=True):
                 sizes = np.abs((vectors - self.centre) * self.factor)
             _refuse_far(vectors, sizes < min(sizes.max(), LARGEST_PLACED))
         return rows
+
+    def place_precisely(self, vectors: Matrix) -> Matrix:
+        """As `place`, but in float64 where that is only a scaling. Not for cosine."""
+        rows = self.place(vectors)
+        return rows if self.sparse or len(self.basis) else (vectors - self.centre) * self.factor
 
     def _place_dense(self, vectors: Array, centre: Doubles, factor: Doubles, basis: Floats) -> tuple[Floats, bool]:
         rows, sent = np.empty((len(vectors), basis.shape[1] or len(centre)), np.float32), vectors.view()

@@ -21,6 +21,7 @@ from app.models.likelihoods import (
     NAMES,
     Terms,
     class_variances,
+    common_offsets,
     guess_likelihoods,
     observed,
 )
@@ -95,6 +96,8 @@ class Bayes(Model):
     priors: Stored
     """By class code; empty to take them from the counts."""
     sparse: bool
+    offsets: Stored
+    """Taken from the Gaussian features that every sparse row has, since those cannot be centred later; or none."""
     tally: Any = Field(None, exclude=True)
 
     @classmethod
@@ -106,12 +109,18 @@ class Bayes(Model):
         fixed = _FIXED.get(settings.kind)
         guessed = guess_likelihoods(sample) if fixed is None else np.full(sample.shape[1], fixed, np.int8)
         grid, priors = _grid(settings, guessed), _priors(settings.priors, examples)
+        offsets = common_offsets(sample, guessed)
 
         def candidate(parameters: dict[str, Any], tally: Tally | None = None) -> "Bayes":
             likelihoods = np.where(
                 (guessed == MULTINOMIAL) & (parameters.get("counts") == "gaussian"), GAUSSIAN, guessed
             )
-            shape = {"likelihoods": likelihoods, "priors": priors, "sparse": isinstance(sample, Sparse)}
+            shape = {
+                "likelihoods": likelihoods,
+                "priors": priors,
+                "offsets": offsets,
+                "sparse": isinstance(sample, Sparse),
+            }
             return cls(kind=settings.kind, parameters=parameters, tally=tally, **shape)
 
         model = candidate(grid[0]).emptied()
@@ -138,6 +147,14 @@ class Bayes(Model):
         fields: dict[str, Any] = {name: getattr(self, name) for name in Bayes.model_fields}
         return Bayes(**fields | {"tally": tally, "sparse": sparse})
 
+    def among(self, order: Ints) -> "Bayes":
+        """Priors that were given before there were rows take hold once there are as many classes."""
+        if self.priors.any() or len(given := self.parameters.get("priors", ())) != len(order) or not given:
+            return self
+        model = self._with(self.tally, self.sparse)
+        model.priors = np.bincount(order, given).astype(np.float64)
+        return model
+
     def emptied(self) -> "Bayes":
         return self._with(Tally.none(len(self.likelihoods)), self.sparse)
 
@@ -158,6 +175,10 @@ class Bayes(Model):
 
     def _observe(self, vectors: Matrix) -> Matrix:
         mixed = self.kind == "naive_bayes"
+        if len(self.offsets):
+            from scipy.sparse import csr_array
+
+            vectors = Sparse.of(vectors.scipy() - csr_array(np.ones((len(vectors), 1))) @ csr_array(self.offsets[None]))
         return observed(vectors, self.likelihoods, self.parameters.get("binarize", 0.5), mixed)
 
     @cached_property
@@ -202,7 +223,10 @@ class Bayes(Model):
             "priors": np.exp(self._terms.priors[order]),
         }
         if tally.means.size <= _MOST_DESCRIBED:
-            about |= {"likelihoods": np.array(NAMES)[self.likelihoods], "means": tally.means[order]}
+            about |= {
+                "likelihoods": np.array(NAMES)[self.likelihoods],
+                "means": tally.means[order] + (self.offsets if len(self.offsets) else 0),
+            }
             if gaussian.any():
                 about["variances"] = class_variances(tally, gaussian, self.parameters)[order]
         return {name: values.tolist() for name, values in about.items()}

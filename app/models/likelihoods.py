@@ -40,6 +40,13 @@ def guess_likelihoods(vectors: Matrix) -> Array:
     return np.select([binary, counts & (counts.sum() > 1)], [BERNOULLI, MULTINOMIAL], GAUSSIAN).astype(np.int8)
 
 
+def common_offsets(vectors: Matrix, likelihoods: Array) -> Doubles:
+    if not isinstance(vectors, Sparse) or not len(vectors):
+        return np.empty(0)
+    common = (np.bincount(vectors.trimmed().indices, minlength=vectors.dim) == len(vectors)) & (likelihoods == GAUSSIAN)
+    return np.asarray(vectors.scipy().mean(axis=0) * common) if common.any() else np.empty(0)
+
+
 class Terms(NamedTuple):
     """Arrays are feature by class, and t is a value less the centre."""
 

@@ -18,7 +18,7 @@ from app.sparse import Matrix
 FEW_ROWS = 5000
 """Up to this many, every row is scored, and every row's terms are computed again after a write."""
 _REFERENCE, _SAMPLE, _DEEPEST = 256, 200, 1000
-_TERM_RECALL = 0.95
+_TERM_RECALL = 0.99
 _AT_ONCE = 2**22
 
 
@@ -112,7 +112,7 @@ class Corrector:
     def plan(self, now: Snapshot, allowed: Allowed, k: int, recall: float, boost: float) -> tuple[int, Plan]:
         """The pool, and how to find it. Its far end rarely wins, so an index need only be sure of the first k."""
         pool = min(self.pool(k, recall), allowed.total)
-        step, seconds = now.searcher.plan(now.rows, allowed.total, k, recall, boost)
+        step, seconds = now.searcher.plan(now.rows, allowed.total, k, (1 + recall) / 2, boost)
         return pool, Plan(
             step and step._replace(effort=max(k + step.effort - pool, step.effort // 2)), seconds * pool / max(k, 1)
         )

@@ -187,7 +187,7 @@ class Shard:
         now = self._now
         seconds = now.plan(search, now.select(None), self._audit.boost).seconds
         fast = now.searcher.index.exact and not self.backlog().stale
-        return (now.searcher.seconds * max(search.k / USUAL_K, 1) if fast else seconds) * (3 if self._corrector else 1)
+        return (now.searcher.seconds * max(search.k / USUAL_K, 1) if fast else seconds) * (2 if self._corrector else 1)
 
     def search(self, search: Search, queries: Matrix) -> Hits:
         return self._audited(self._now, search, queries, None)

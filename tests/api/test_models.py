@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from sklearn import datasets, metrics
+from sklearn.decomposition import PCA
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -14,7 +15,7 @@ from sklearn.svm import SVC, SVR
 
 from app.models.base import REGRESSORS
 from app.models.kinds import MODELS
-from loadtest.server import Server
+from loadtest.server import Server, packed
 from tests.oracle import refusal
 
 CLASSIFIERS = [kind for kind in MODELS if kind not in REGRESSORS]
@@ -364,3 +365,39 @@ def test_targets_bring_a_regressor(server, name):
     assert "/regress" in refusal(
         server.http.post("/classify", json=body | {"model": "knn_regressor"}), 422, "wrong_route"
     )
+
+
+@pytest.mark.parametrize(("kind", "form"), [("svm", np.asarray), ("gaussian_nb", csr_array)])
+def test_timestamps(fit, classify, kind, form):
+    x, y = 1.7e9 + np.arange(60.0)[:, None], np.arange(60) >= 30
+    fit(form(x), y, kind=kind, calibrate=False, **({"scale": "none"} if kind == "svm" else {}))
+    assert np.mean(classify(form(x))["labels"] == y) > 0.95
+
+
+def test_an_svm_uses_the_collections_components(server, name, classify):
+    x, y, test, _ = split("digits")
+    model = {"kind": "svm", "C": 1, "gamma": "scale", "scale": "none", "calibrate": False}
+    server.post("/fit", collection=name, vectors=x, labels=y.tolist(), reduce=2, models={"m": model})
+    expected = make_pipeline(PCA(2), SVC(decision_function_shape="ovo")).fit(x, y)
+    assert_same_decisions(classify(test, explain=True), expected, test)
+
+
+def test_a_refused_write_leaves_no_classes_behind(server, name, fit):
+    rows, path = csr_array(np.eye(2, 200_000)), f"/collections/{name}/rows"
+    fit(rows, ["a", "b"], kind="multinomial_nb")
+    body = {"vectors": packed(rows[[0] * 200]), "labels": list(range(200))}
+    refusal(server.http.post(path, json=body), 413, "model_too_large")
+    server.post(path, vectors=rows[:1], labels=["c"])
+
+
+def test_parameters_named_on_an_empty_collection_hold_from_the_first_write(server, name, classify, learned):
+    x, y, test, truth = split("wine")
+    models = {"m": {"kind": "gaussian_nb", "priors": [0.99, 0.01]}, "knn": {"kind": "knn", "k": 5, "scale": "standard"}}
+    server.call("PUT", f"/collections/{name}", {"dim": 13, "models": models})
+    server.post(f"/collections/{name}/rows", vectors=x[y < 2], labels=y[y < 2].tolist())
+    assert learned()["priors"] == pytest.approx([0.99, 0.01])
+    assert max(classify(x[y < 2][:1], model="knn", explain=True)["explanations"][0]["distances"]) < 6
+    server.post(f"/collections/{name}/rows", vectors=x[y == 2], labels=[2] * (y == 2).sum())
+    server.settle(name)
+    assert learned()["priors"] == pytest.approx([0.99, 0.01, 0])
+    assert np.mean(classify(test, model="knn")["labels"] == truth) > 0.9

@@ -41,5 +41,10 @@ def test_no_request_needs_a_kernel_that_was_not_loaded_at_the_start(tmp_path, ca
             server.post("/fit", vectors=csr_array(rows[:99]), replace=True, **settings)
             server.post("/collections/default/rows", vectors=rows[:1])
             server.post("/query", vectors=csr_array(rows[:3]), diversity=0.5)
-            server.post("/fit")
+            server.post("/fit", hubness_correction="mutual_proximity", collapse_duplicates=True)
+            for route in ("", "/map"):
+                server.post(f"/diagnostics{route}")
+        server.post("/fit", vectors=rows[:6000], metric="manhattan", hubness_correction="csls", replace=True)
+        server.post("/query", vectors=rows[:2])
+        server.post("/diagnostics")
         assert "[cache]" not in capfd.readouterr().out

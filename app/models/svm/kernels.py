@@ -23,7 +23,7 @@ class Points(NamedTuple):
         if isinstance(rows, Sparse):
             values = rows.scipy().astype(dtype)
             return cls(values, values.power(2).sum(axis=1) / 2)
-        values = np.subtract(rows, centre, dtype=dtype) if len(centre) else rows.astype(dtype, copy=False)
+        values = (rows - centre if len(centre) else rows).astype(dtype, copy=False)
         return cls(values, np.einsum("ij,ij->i", values, values) / 2)
 
     def take(self, chosen: slice | Array) -> "Points":

@@ -78,9 +78,9 @@ class Svm(Model):
                 chosen = Search(settings, examples, weights, trials).run()
             options = (None, settings.calibrate, not settings.class_weight) if settings.kind == "svm" else ()
             checked = dict(zip(("validation", "calibration"), trials.conclude(*options), strict=True))
-        examples.require(int(20 * len(examples.truths) * examples.width))
+        examples.require(int(28 * len(examples.truths) * examples.width))
         space = examples.space(chosen["scale"], [rows := examples.vectors(np.arange(len(examples.truths)))], True)
-        rows, places = space.place(rows), np.zeros(len(examples.labels), np.int64)
+        rows, places = space.place_precisely(rows), np.zeros(len(examples.labels), np.int64)
         places[examples.order] = np.arange(len(examples.order))
         truths = places[examples.truths] if examples.classifying else examples.truths
         kernel = Kernel(settings.kernel, gamma_of(chosen.get("gamma", 1.0), rows), settings.degree, settings.coef0)
@@ -121,7 +121,7 @@ class Svm(Model):
         return float(4 * self.machines.vectors[-1].size + 200 * len(self.support_ids) + self.space.basis.size)
 
     def _decide(self, vectors: Matrix) -> Doubles:
-        decisions = self.machines.decide(self.space.place(vectors))
+        decisions = self.machines.decide(self.space.place_precisely(vectors))
         if not np.isfinite(decisions).all():
             row = int(np.isfinite(decisions).all(axis=1).argmin())
             raise InvalidInput("invalid_value", f"vectors[{row}] lies so far out that the model's kernel overflows")

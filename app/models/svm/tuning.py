@@ -28,7 +28,7 @@ def centre_for(settings: SvmSettings | SvrSettings, rows: Matrix) -> Array:
     """RBF and linear machines are the same around any centre, and lose the fewest digits around the mean."""
     if isinstance(rows, Sparse) or settings.kernel not in ("rbf", "linear"):
         return np.empty(0)
-    return np.asarray(rows.mean(axis=0, dtype=np.float64).astype(np.float32))
+    return np.asarray(rows.mean(axis=0, dtype=np.float64))
 
 
 def usual(settings: SvmSettings | SvrSettings, examples: Examples) -> dict[str, Any]:
@@ -67,7 +67,7 @@ class Search:
     def _fold(self, scale: ScaleName, split: Split) -> _Fold:
         examples = self._examples
         space = examples.space(scale, [vectors := examples.vectors(split.train)], True)
-        rows, queries = space.place(vectors), space.place(examples.vectors(split.test))
+        rows, queries = space.place_precisely(vectors), space.place_precisely(examples.vectors(split.test))
         train, test = (Points.of(each, centre_for(self._settings, rows), np.float64) for each in (rows, queries))
         gammas = {name: gamma_of(name, rows) for name in ("scale", "auto")}
         tables = self._kernel.inner(train, train), self._kernel.inner(test, train)
