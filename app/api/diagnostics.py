@@ -1,18 +1,41 @@
 """/diagnostics."""
 
 from fastapi import APIRouter
+from pydantic import Field
 
 from app.api.decoding import read
 from app.api.openapi import takes
-from app.api.schemas import ConcentrationRequest, HubnessRequest, ReportRequest
+from app.api.schemas import WithVectors, example
 from app.api.search import result_size
 from app.api.service import Body, Shared
 from app.collection import diagnosing
+from app.collection.settings import SpaceChanges
 from app.collection.threads import DIAGNOSES
 from app.diagnostics.concentration import Concentration
 from app.diagnostics.hubness import Hubness
+from app.index.tuning import USUAL_K
+from app.strict import Name, Strict
 
 router = APIRouter(prefix="/diagnostics", tags=["diagnostics"])
+
+
+class ReportRequest(Strict):
+    model_config = example(collection="wine")
+
+    collection: Name = "default"
+    k: int = Field(USUAL_K, ge=1, le=100)
+
+
+class ConcentrationRequest(SpaceChanges, WithVectors):
+    """`vectors` are real queries. Left out, the rows are the queries."""
+
+    model_config = example(collection="wine", scale="none")
+
+    collection: Name = "default"
+
+
+class HubnessRequest(ConcentrationRequest):
+    k: int = Field(USUAL_K, ge=1, le=100)
 
 
 @router.post("", openapi_extra=takes(ReportRequest))

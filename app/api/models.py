@@ -4,11 +4,12 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from fastapi import APIRouter, Path
+from pydantic import Field
 
 from app.api.decoding import read, required
 from app.api.openapi import takes
 from app.api.replies import ClassifyReply, Dropped, Evaluation, Json, Learned, ModelDescription, RegressReply, long_list
-from app.api.schemas import ClassifyRequest, EvaluateRequest, RegressRequest
+from app.api.schemas import Queries, Truths, example
 from app.api.search import making, result_size
 from app.api.service import Body, Named, Service, Shared
 from app.collection import predicting
@@ -21,6 +22,7 @@ from app.errors import InvalidInput, NotFound
 from app.models.kinds import Unfitted
 from app.shard.messages import Having
 from app.sparse import Matrix
+from app.strict import Name
 
 ModelName: TypeAlias = Annotated[str, Path(examples=["score"])]
 
@@ -29,6 +31,26 @@ _EXPLANATION = 1000
 """Counted as this many values of a reply."""
 
 router = APIRouter(tags=["models"])
+
+
+class RegressRequest(Queries):
+    model_config = example(collection="wine", vectors=[[14.0, 1.6]])
+
+    model: Name | None = Field(None, description="May be left out when only one of the models suits the route.")
+    explain: bool = False
+
+
+class ClassifyRequest(RegressRequest):
+    threshold: float | None = Field(
+        None, ge=0, le=1, description="The probability at which the rarer of two classes is answered."
+    )
+
+
+class EvaluateRequest(Truths):
+    model_config = example(collection="wine", vectors=[[14.0, 1.6], [12.0, 1.0]], labels=["red", "white"])
+
+    collection: Name = "default"
+    model: Name | None = Field(None, description="Left out, every model that the labels or targets can score.")
 
 
 async def _predict(service: Service, body: bytes, schema: type[RegressRequest], having: Having) -> Json:

@@ -1,4 +1,4 @@
-"""The bodies of requests. Their examples, sent in the order of the OpenAPI file, all succeed."""
+"""The bodies of requests about collections and rows. Sent in the OpenAPI file's order, all examples succeed."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from app.collection.editing import Edit, Target
 from app.collection.intake import Sent, to_json
-from app.collection.settings import Changes, Recall, SpaceChanges
+from app.collection.settings import Changes, Recall
 from app.errors import InvalidInput
 from app.index.tuning import USUAL_K
 from app.shard.filters import parse
@@ -28,7 +28,7 @@ MAX_K = 100_000
 _MAX_DIVERSE_K = 1000
 
 
-def _example(**body: Any) -> ConfigDict:
+def example(**body: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [body]})
 
 
@@ -84,11 +84,11 @@ class RowFields(Truths):
 
 
 class RowsRequest(RowFields):
-    model_config = _example(vectors=[[13.2, 1.8]], ids=["d"], labels=["red"], metadata=[{"year": 2021}])
+    model_config = example(vectors=[[13.2, 1.8]], ids=["d"], labels=["red"], metadata=[{"year": 2021}])
 
 
 class CreateRequest(Changes):
-    model_config = _example(dim=2, scale="standard")
+    model_config = example(dim=2, scale="standard")
 
     dim: int = Field(ge=1, le=MAX_SPARSE_DIM)
 
@@ -96,7 +96,7 @@ class CreateRequest(Changes):
 class FitRequest(Changes, RowFields):
     """With `vectors` it creates the collection. Without, it fits everything again on the stored rows."""
 
-    model_config = _example(
+    model_config = example(
         collection="wine",
         replace=True,
         vectors=[[14.2, 1.7], [12.4, 0.9], [12.3, 1.1]],
@@ -135,7 +135,7 @@ class Queries(WithVectors):
 
 
 class QueryRequest(Queries, Filtered):
-    model_config = _example(
+    model_config = example(
         collection="wine", vector=[13.0, 1.2], k=2, filter={"year": {"$gte": 2015}}, include=["label"]
     )
 
@@ -175,45 +175,6 @@ class QueryRequest(Queries, Filtered):
         return self._searches[usual_recall]
 
 
-class RegressRequest(Queries):
-    model_config = _example(collection="wine", vectors=[[14.0, 1.6]])
-
-    model: Name | None = Field(None, description="May be left out when only one of the models suits the route.")
-    explain: bool = False
-
-
-class ClassifyRequest(RegressRequest):
-    threshold: float | None = Field(
-        None, ge=0, le=1, description="The probability at which the rarer of two classes is answered."
-    )
-
-
-class EvaluateRequest(Truths):
-    model_config = _example(collection="wine", vectors=[[14.0, 1.6], [12.0, 1.0]], labels=["red", "white"])
-
-    collection: Name = "default"
-    model: Name | None = Field(None, description="Left out, every model that the labels or targets can score.")
-
-
-class ReportRequest(Strict):
-    model_config = _example(collection="wine")
-
-    collection: Name = "default"
-    k: int = Field(USUAL_K, ge=1, le=100)
-
-
-class ConcentrationRequest(SpaceChanges, WithVectors):
-    """`vectors` are real queries. Left out, the rows are the queries."""
-
-    model_config = _example(collection="wine", scale="none")
-
-    collection: Name = "default"
-
-
-class HubnessRequest(ConcentrationRequest):
-    k: int = Field(USUAL_K, ge=1, le=100)
-
-
 class Selection(Filtered):
     ids: Ids | None = None
 
@@ -228,7 +189,7 @@ class Selection(Filtered):
 
 
 class GetRequest(Selection):
-    model_config = _example(filter={"$label": "white"}, limit=10)
+    model_config = example(filter={"$label": "white"}, limit=10)
 
     limit: int | None = Field(None, ge=1, le=MAX_K, description="100 when left out.")
     cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description="From the page before.")
@@ -242,7 +203,7 @@ class GetRequest(Selection):
 
 
 class DeleteRequest(Selection):
-    model_config = _example(ids=["d"])
+    model_config = example(ids=["d"])
 
     @model_validator(mode="after")
     def _not_everything(self) -> Self:
@@ -252,7 +213,7 @@ class DeleteRequest(Selection):
 
 
 class UpdateRequest(DeleteRequest):
-    model_config = _example(ids=["d"], set={"shelf.row": 3}, unset=["year"], label="white")
+    model_config = example(ids=["d"], set={"shelf.row": 3}, unset=["year"], label="white")
 
     set: dict[str, Any] = Field({}, max_length=1024, description="Metadata values by dotted path.")
     unset: list[str] = Field([], max_length=1024)
@@ -269,6 +230,6 @@ class UpdateRequest(DeleteRequest):
 
 
 class AliasRequest(Strict):
-    model_config = _example(collection="wine")
+    model_config = example(collection="wine")
 
     collection: Name

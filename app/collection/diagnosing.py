@@ -131,7 +131,12 @@ def _findings(collection: Collection, skewness: float) -> list[Finding]:
     served, settings = Subject(collection.fitted, True), collection.fitted.settings
     if len(served.rows) < _LEAST_JUDGED:
         return []
-    sample = Sample(collection, np.clip(2**22 / width_of(served.rows), _MOST_JUDGED / 2, _MOST_JUDGED))
+    prints, size = (
+        fingerprints(served.rows),
+        np.clip(2**22 / (width_of(served.rows) + 1), _MOST_JUDGED / 2, _MOST_JUDGED),
+    )
+    copies = 1 - len(np.unique(prints)) / len(prints)
+    sample = Sample(collection, size, (served.held, prints) if copies else None)
 
     def figures_under(fix: dict[str, Any]) -> Figures | None:
         try:
@@ -152,7 +157,7 @@ def _findings(collection: Collection, skewness: float) -> list[Finding]:
         scaled=settings.scale != "none",
         figures=before,
         skewness=skewness if settings.hubness_correction == "none" else 0,
-        duplicate_share=1 - len(np.unique(fingerprints(served.rows))) / len(served.rows),
+        duplicate_share=copies,
     )
     findings = confirm(suspicions(evidence), before, figures_under) + _slow_tree(served)
     return [each.model_copy(update={"fix": {"collection": served.fitted.name} | each.fix}) for each in findings]
@@ -170,7 +175,8 @@ def chart(collection: Collection, k: int) -> Map:
     sample = Sample(collection, _MAPPED)
     subject = sample.under(sample.fitted.settings, sample.fitted.space)
     counts, labels = subject.occurrences(subject.neighbours(k)[0]), sample.fitted.classes.decode(sample.held.classes)
-    columns = sample.held.ids.tolist(), labels, flat_map(subject.rows).tolist(), counts.tolist()
+    everything = sample.held.ids, labels, flat_map(subject.rows), counts
+    columns = [column[subject.shard.searchable()].tolist() for column in everything]
     return Map(
         points=[
             Point(id=i, label=label, x=x, y=y, count=n, hub=n >= 2 * k)

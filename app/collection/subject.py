@@ -15,12 +15,13 @@ from app.diagnostics.geometry import from_centroid
 from app.diagnostics.hubness import Hubness
 from app.diagnostics.measured import Measured
 from app.errors import InvalidInput
-from app.index.arrays import Doubles, Ints, Neighbours
+from app.index.arrays import Array, Doubles, Ints, Neighbours
 from app.index.space import Space
 from app.shard.correcting import FEW_ROWS
 from app.shard.messages import Held
 from app.sparse import Matrix
 
+_RUN = 20
 _DISTANCES = 2**26
 """A large collection's concentration is measured on about this many."""
 
@@ -73,11 +74,17 @@ class Subject:
 class Sample:
     """Up to `size` of a collection's rows, drawn at random, with their vectors as they were sent."""
 
-    def __init__(self, collection: Collection, size: float) -> None:
-        self.fitted = collection.fitted
-        held = Subject(self.fitted, True).held
+    def __init__(self, collection: Collection, size: float, printed: tuple[Held, Array] | None = None) -> None:
+        """Given the rows with their fingerprints, it draws them in runs of equal ones, so that copies stay together."""
+        self.fitted, rng = collection.fitted, np.random.default_rng(0)
+        held = printed[0] if printed else Subject(self.fitted, True).held
         self.whole, count = len(held.ids) <= size, int(min(len(held.ids), size))
-        self.held = held.take(np.sort(np.random.default_rng(0).choice(len(held.ids), count, replace=False)))
+        if printed:
+            runs = rng.permutation(-(-len(held.ids) // _RUN))[: -(-count // _RUN), None] * _RUN + np.arange(_RUN)
+            chosen = np.argsort(printed[1])[runs[runs < len(held.ids)]]
+        else:
+            chosen = rng.choice(len(held.ids), count, replace=False)
+        self.held = held.take(np.sort(chosen))
         collection.room.require(memory=8 * self.fitted.shard.rebuild_bytes() * count // len(held.ids))
         self.vectors = collection.vectors(self.held.numbers)
 

@@ -18,7 +18,7 @@ def _hash_rows(words: Array, multipliers: Array, hashes: Array) -> None:
     for i in range(len(words)):
         row, total = words[i], np.uint64(0)
         for j in range(len(row)):
-            total += np.uint64(row[j] ^ row[j] >> 15) * multipliers[j]
+            total += np.uint64(row[j] ^ row[j] >> 15) * multipliers[j] * np.uint64(row[j] != 0x80000000)  # −0 is 0.
         hashes[i] = total
 
 

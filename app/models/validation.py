@@ -134,8 +134,8 @@ class Trials:
         known = np.isfinite(outputs[np.arange(len(truths)), truths])
         if min(known[odd].sum(), known[~odd].sum()) < _LEAST_CALIBRATED // 4:
             return None, None
+        whole = Calibration.fit(outputs, truths, weights, biased)
         for half in (odd, ~odd):
-            shares[~half] = Calibration.fit(outputs[half], truths[half], weights[half], biased).probabilities(
-                outputs[~half]
-            )
-        return Calibration.fit(outputs, truths, weights, biased), shares
+            fitted = Calibration.fit(outputs[half], truths[half], weights[half], bool(whole.biases.any()))
+            shares[~half] = fitted.probabilities(outputs[~half])
+        return whole, shares

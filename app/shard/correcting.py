@@ -10,6 +10,7 @@ from app.index import corrections
 from app.index.arrays import Array, Doubles, Ints, Mask, Neighbours
 from app.index.corrections import MUTUAL_PROXIMITY, K, without_own
 from app.index.pairs import table
+from app.index.scan import width_of
 from app.index.searcher import Allowed, Plan
 from app.index.tuning import USUAL_K
 from app.shard.snapshot import Snapshot
@@ -17,7 +18,10 @@ from app.sparse import Matrix
 
 FEW_ROWS = 5000
 """Up to this many, every row is scored, and every row's terms are computed again after a write."""
-_REFERENCE, _SAMPLE, _DEEPEST = 256, 200, 1000
+_REFERENCE, _SAMPLE = 256, 400
+_HIGHEST_VOUCHED = 0.998
+_CHECKED_PRODUCTS = 5e8
+"""Up to this much work, it finds exactly the rows whose nearest a write has changed."""
 _TERM_RECALL = 0.99
 _AT_ONCE = 2**22
 
@@ -68,7 +72,7 @@ class Corrector:
         return corrections.terms_of(self.correction, (found if own is None else without_own(found, own)).distances)
 
     def current(self, now: Snapshot) -> _State:
-        """For this version or a later one. On many rows, a change reaches only the terms of its neighbours."""
+        """For this version or a later one. On many rows, a change reaches only the terms of the rows near it."""
         with self._lock:
             old = self._state
             if self.is_current(now) or len(now.alive) < len(old.alive):
@@ -82,32 +86,59 @@ class Corrector:
     def _updated(self, now: Snapshot, old: _State, changed: Ints) -> _State:
         (_, terms, reference, depths), due = old, np.flatnonzero(now.alive)
         afresh = now.count <= FEW_ROWS or not len(depths) or len(changed) * 2 * K > now.count
+        visible, terms = (
+            np.flatnonzero(now.matching(None, searching=True)),
+            np.concatenate([terms, np.ones((len(now.rows) - len(terms), 2))]),
+        )
         if afresh:
-            reference = due if now.count <= FEW_ROWS else np.random.default_rng(0).choice(due, _REFERENCE, False)
+            reference = (
+                visible if len(visible) <= FEW_ROWS else np.random.default_rng(0).choice(visible, _REFERENCE, False)
+            )
         elif self.correction == MUTUAL_PROXIMITY:
             due = changed
+        elif len(changed) * now.count * (width_of(now.rows) + 32) < _CHECKED_PRODUCTS:
+            nearest = table(now.searcher.metric, now.rows[changed], now.rows, due).min(axis=0, initial=np.inf)
+            due = np.union1d(changed, due[nearest <= terms[due, 1]])
         else:
             due = np.union1d(changed, _plain(now, now.rows[changed], 4 * K, _TERM_RECALL).positions)
-        terms = np.concatenate([terms, np.ones((len(now.rows) - len(terms), 2))])
         for span in _spans(len(due), max(len(reference), 256)):
-            terms[due[span]] = self._terms(now, now.rows[due[span]], due[span], reference)
-        if afresh and now.count > FEW_ROWS:
-            depths = self._depths(now, np.random.default_rng(1).choice(due, _SAMPLE, False), terms)
+            own = now.standing_for(due[span], now.select(None))
+            terms[due[span]] = self._terms(now, now.rows[own], own, reference)
+        if afresh and len(visible) > FEW_ROWS:
+            sample = np.random.default_rng(1).choice(visible, _SAMPLE, False)
+            parts = (self._depths(now, sample[span], visible, terms) for span in _spans(_SAMPLE, len(visible) // 4))
+            depths = np.sort(np.concatenate(list(parts)))
         return _State(now.alive, terms, reference, depths)
 
-    def _depths(self, now: Snapshot, own: Ints, terms: Doubles) -> Ints:
-        plain = without_own(_plain(now, now.rows[own], _DEEPEST + 1, 1), own)
-        best = corrections.rank(self.correction, plain, np.inf, terms[own], terms, USUAL_K).positions
-        return np.sort(np.nonzero((plain.positions[:, :, None] == best[:, None]).any(axis=2))[1]) + 1
+    def _depths(self, now: Snapshot, own: Ints, visible: Ints, terms: Doubles) -> Ints:
+        distances = table(now.searcher.metric, now.rows[own], now.rows, visible)
+        distances[np.arange(len(own)), visible.searchsorted(own)] = np.inf
+        best = corrections.rank(
+            self.correction, Neighbours(visible[None], distances), 1e300, terms[own], terms, USUAL_K
+        )
+        theirs = np.take_along_axis(distances, visible.searchsorted(best.positions), axis=1)
+        return np.concatenate(
+            [
+                np.sort(row[row <= each.max()]).searchsorted(each) + 1
+                for row, each in zip(distances, theirs, strict=True)
+            ]
+        )
 
     def pool(self, k: int, recall: float) -> int:
-        """The nearest rows that must be scored for the pool to cause no more than half of the misses allowed."""
+        """The nearest rows that must be scored for the pool to cause no more than a third of the misses allowed."""
         depths = self._state.depths
-        depth = depths[int((len(depths) - 1) * (1 + recall) / 2)] if len(depths) else _DEEPEST
+        depth = depths[round((len(depths) - 1) * (2 + recall) / 3)] if len(depths) else FEW_ROWS
         return max(int(depth * max(k / USUAL_K, 1) ** 0.8), 2 * k)
 
+    def recall(self, allowed: Allowed, target: float, plain: float) -> float:
+        """An estimate, from the recall of plain searches and the share of the sample's results that the pool holds."""
+        if self.is_exact(allowed, target) or not len(self._state.depths):
+            return 1.0
+        return (1 + plain) / 2 * float(np.mean(self._state.depths <= self.pool(USUAL_K, target)))
+
     def is_exact(self, allowed: Allowed, recall: float) -> bool:
-        return recall == 1 or allowed.total <= FEW_ROWS
+        """Whether every row is scored. That is also the faster way when the pool would be a large part of them."""
+        return recall > _HIGHEST_VOUCHED or allowed.total <= max(FEW_ROWS, 10 * self.pool(USUAL_K, recall))
 
     def plan(self, now: Snapshot, allowed: Allowed, k: int, recall: float, boost: float) -> tuple[int, Plan]:
         """The pool, and how to find it. Its far end rarely wins, so an index need only be sure of the first k."""

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from app.index.arrays import Doubles, Ints, Neighbours
-from app.index.corrections import scores_of
+from app.index.corrections import scores_of, without_own
 from app.index.pairs import paired
 from app.index.searcher import Allowed
 from app.shard.correcting import Corrector
@@ -13,6 +13,8 @@ from app.shard.messages import Hits, Search
 from app.shard.shaping import PLAIN, Finder, shape
 from app.shard.snapshot import Snapshot
 from app.sparse import Matrix
+
+_GRAPH_QUERIES = 8192
 
 
 class Searching(Finder):
@@ -60,3 +62,18 @@ class Searching(Finder):
             distances, scores = self.distances(owners, found), scores_of(self._corrector.correction, found.distances)
         details = now.held.take(found.positions) if search.detailed else None
         return Hits(now.held.ids[found.positions], distances, self.exact, details, bounds, now.class_counts, scores)
+
+
+def neighbour_graph(
+    now: Snapshot, corrector: Corrector | None, search: Search, boost: float, queries: Matrix | None
+) -> tuple[Neighbours, bool]:
+    everyone, asking, found, exact = now.select(None), np.flatnonzero(now.matching(None, searching=True)), [], True
+    for start in range(0, len(asking if queries is None else queries), _GRAPH_QUERIES):
+        span = slice(start, start + _GRAPH_QUERIES)
+        some, own = (now.rows[asking[span]], asking[span]) if queries is None else (queries[span], None)
+        searching = Searching(now, corrector, search, boost, some, own)
+        part = searching.find(slice(None), search.k + (own is not None), everyone)
+        found.append(part if own is None else without_own(part, own))
+        exact &= searching.exact
+    positions, distances = Neighbours.join(found)
+    return Neighbours((np.cumsum(now.alive) - 1)[positions], distances), exact

@@ -12,7 +12,6 @@ from app.errors import NotFound, TooLarge
 from app.index.arrays import Array, Ints, Mask, Neighbours
 from app.index.choosing import choose
 from app.index.copies import fingerprints
-from app.index.corrections import without_own
 from app.index.kinds import IndexKind
 from app.index.searcher import Searcher
 from app.index.tuning import USUAL_K
@@ -22,13 +21,12 @@ from app.shard.buffer import Buffer, MappedBuffer, SparseBuffer
 from app.shard.correcting import Corrector
 from app.shard.fields import Columns, Fields
 from app.shard.messages import NO_CLASS, Backlog, Having, Held, Hits, Options, Placed, Search, Status
-from app.shard.searching import Searching
+from app.shard.searching import Searching, neighbour_graph
 from app.shard.snapshot import Snapshot
 from app.sparse import Matrix, Sparse
 
 MAX_COLUMNS = 10_000
 _STALE_SHARE = 0.2
-_GRAPH_QUERIES = 8192
 
 
 class Shard:
@@ -201,6 +199,7 @@ class Shard:
 
     def _audited(self, now: Snapshot, search: Search, queries: Matrix, own: Ints | None) -> Hits:
         boost, allowed = self._audit.boost, now.select(search.filter, search.having)
+        own = None if own is None else now.standing_for(own, allowed)
         hits = Searching(now, self._corrector, search, boost, queries, own).hits(allowed, own is not None)
         if now.searcher.curve and (not hits.exact or (boost > 1 and search.recall < 1)):
             self._audit.offer(search, queries)
@@ -211,6 +210,8 @@ class Shard:
         now = self._now
         own, mask = np.searchsorted(now.held.numbers, queries), now.matching(search.filter, search.having)
         searching = Searching(now, self._corrector, search, self._audit.boost, now.rows[own], own)
+        if now.prints is not None:
+            mask = mask & ~np.isin(now.prints, now.prints[own])
         return searching.hits(now.among(mask & ~np.isin(now.held.numbers, hidden)), False)
 
     def live_rows(self) -> Matrix:
@@ -224,18 +225,7 @@ class Shard:
 
     def neighbour_graph(self, k: int, recall: float, queries: Matrix | None) -> tuple[Neighbours, bool]:
         """The neighbours of the queries, or of every searchable row, as places among the live rows; and if exact."""
-        now, boost, search = self._now, self._audit.boost, Search(k, recall)
-        everyone, found, exact = now.select(None), [], True
-        asking = np.flatnonzero(now.matching(None, searching=True))
-        for start in range(0, len(asking if queries is None else queries), _GRAPH_QUERIES):
-            own = asking[start : start + _GRAPH_QUERIES] if queries is None else None
-            some = now.rows[own] if queries is None else queries[start : start + _GRAPH_QUERIES]
-            searching = Searching(now, self._corrector, search, boost, some, own)
-            part = searching.find(slice(None), k + (own is not None), everyone)
-            found.append(part if own is None else without_own(part, own))
-            exact &= searching.exact
-        positions, distances = Neighbours.join(found)
-        return Neighbours((np.cumsum(now.alive) - 1)[positions], distances), exact
+        return neighbour_graph(self._now, self._corrector, Search(k, recall), self._audit.boost, queries)
 
     @property
     def audit_is_due(self) -> bool:
@@ -262,6 +252,9 @@ class Shard:
         indexed = now.count - int(np.count_nonzero(now.alive[searcher.indexed :]))
         live = self._audit.measured(recall)
         measured = live if live is not None else step.recall if step else 1.0
+        if self._corrector:
+            everyone = now.select(None, searching=False)
+            measured = self._corrector.recall(everyone, recall, measured)
         return Status(now.count, indexed, memory, searcher.kind, searcher.reason, measured)
 
 

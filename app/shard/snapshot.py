@@ -68,6 +68,14 @@ class Snapshot:
         total = int(np.count_nonzero(mask))
         return self._everyone if total == self.count else Allowed(mask, total)
 
+    def standing_for(self, positions: Ints, allowed: Allowed) -> Ints:
+        """For each row, the equal one that a search would return in its place, or else itself."""
+        if self.prints is None or not len(allowed.mask):
+            return positions
+        twins = np.flatnonzero(allowed.mask & np.isin(self.prints, self.prints[positions]))
+        by_print = dict(zip(self.prints[twins].tolist(), twins.tolist(), strict=True))
+        return np.array(list(map(by_print.get, self.prints[positions].tolist(), positions.tolist())), np.int64)
+
     def matching(self, filter: bytes | None, having: Having = None, searching: bool = False) -> Mask:
         mask = self.select(filter, having, searching).mask
         return mask if len(mask) else self.alive

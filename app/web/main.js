@@ -12,6 +12,7 @@ const POLL_MS = 2000;
 const drawn = new Map();
 let chosen = null;
 let measuring = 0;
+let measuredRows = null;
 let redrawDiagnosis = () => {};
 
 // Redraws only what has changed, so that polling takes no one's focus or selection.
@@ -73,6 +74,8 @@ function showFacts(collection, rate) {
 
 async function measure() {
   const turn = ++measuring;
+  measuredRows = null;
+  byId("stale").hidden = true;
   redrawDiagnosis = () => {};
   [byId("findings"), byId("measures")].forEach((holder) => show(holder));
   byId("progress").textContent = "Measuring…";
@@ -96,7 +99,8 @@ async function apply(fix) {
   byId("progress").textContent = "Fitting…";
   try {
     await call("fit", fix);
-    await Promise.all([refresh(), measure()]);
+    drawn.delete("space");
+    await refresh();
   } catch (error) {
     byId("progress").textContent = `Not applied: ${error.message}.`;
     byId("sign-in").hidden = error.status !== 403;
@@ -119,8 +123,15 @@ async function refresh() {
       byId("name").textContent = name;
       byId("results").replaceChildren();
       resetTraffic();
-      measure();
     }
+    const { dim, metric, p, scale, weights, reduce, hubness_correction, collapse_duplicates, count } = collection;
+    whenChanged(
+      "space",
+      [name, dim, metric, p, scale, weights, reduce, hubness_correction, collapse_duplicates],
+      measure,
+    );
+    measuredRows ??= count;
+    byId("stale").hidden = count === measuredRows;
     showFacts(collection, noteTraffic(metrics, collection.index.measured_recall));
     whenChanged("models", collection.models, () => showModels(collection.models));
     return true;
@@ -147,7 +158,7 @@ byId("playground").onsubmit = (event) => {
 byId("measure").onclick = measure;
 addEventListener("hashchange", refresh);
 matchMedia("(prefers-color-scheme: dark)").onchange = () => {
-  drawn.clear();
+  drawn.delete("models");
   resetTraffic();
   redrawDiagnosis();
   refresh();

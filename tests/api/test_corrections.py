@@ -92,3 +92,35 @@ def test_collapsing_duplicates_hides_them_from_searches_alone(server, name, form
     assert column(server.post("/query", collection=name, vector=[0], filter={"$id": {"$gt": 1}})) == [[3, 2]]
     assert server.post(f"/collections/{name}/rows/delete", filter={"$id": {"$lt": 2}}) == {"deleted": 2}
     assert column(server.post("/query", collection=name, vector=[0])) == [[3, 2]]
+
+
+@pytest.mark.parametrize("correction", CORRECTIONS)
+def test_winners_that_lie_deep_in_the_plain_order(server, name, correction):
+    data = DATA[:6200] * np.exp(DATA[3000:9200, :1] / 2)
+    server.post("/fit", collection=name, vectors=data[:6000], hubness_correction=correction)
+    found, best = (
+        column(server.post("/query", collection=name, vectors=data[6000:], recall=each)) for each in (0.99, 1)
+    )
+    assert np.mean([np.isin(a, b) for a, b in zip(found, best, strict=True)]) >= 0.985
+
+
+def test_a_small_write_to_many_rows_reaches_every_row_that_it_affects(server, name):
+    rows = np.vstack([DATA[:6000], DATA[6000:6012] / 10])
+    server.post("/fit", collection=name, vectors=rows[:6000], index="brute", hubness_correction="csls")
+    server.post(f"/collections/{name}/rows", vectors=rows[6000:])
+    reply = server.post("/query", collection=name, vectors=QUERIES[:30], recall=1)
+    assert_ranked(reply, oracle.corrected("csls", "euclidean", rows, QUERIES[:30]))
+
+
+@pytest.mark.parametrize("correction", ["none", *CORRECTIONS])
+def test_collapsed_copies_count_for_nothing(server, name, correction):
+    rows = np.column_stack([DATA[:200], np.zeros(200, np.float32)])
+    copies, labels = np.vstack([rows, rows * np.float32([*[1] * 24, -1])]), (DATA[200:400, 0] > 0).tolist()
+    server.post("/fit", collection=f"{name}-once", vectors=rows, hubness_correction=correction)
+    settings = {"hubness_correction": correction, "collapse_duplicates": True, "metric": "euclidean"}
+    fitted = server.post("/fit", collection=name, vectors=copies, labels=labels * 2, **settings)
+    assert fitted["models"]["knn"]["validation"]["score"] < 0.7
+    assert column(server.post("/query", collection=name, ids=[200, 1])) == column(
+        server.post("/query", collection=f"{name}-once", ids=[0, 1])
+    )
+    assert len(server.post("/diagnostics/map", collection=name)["points"]) == 200

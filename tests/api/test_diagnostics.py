@@ -99,6 +99,11 @@ def test_a_large_collection_is_sampled_without_bias_and_says_so(server, name, me
     assert (what_if["rows"], what_if["exact"]) == (20_000, False)
 
 
+def test_sparse_rows_that_are_all_zero(server, name, measure):
+    server.post("/fit", collection=name, vectors=csr_array((60, 5)))
+    assert measure()["concentration"]["contrast"] is None
+
+
 def ailing(code):
     rng, y = np.random.default_rng(0), np.arange(900) % 3
     signal = rng.normal(size=(3, 12))[y] + rng.normal(size=(900, 12))
@@ -106,7 +111,7 @@ def ailing(code):
         "dominant_feature": {"vectors": load_wine().data, "labels": load_wine().target.tolist()},
         "noise_features": {"vectors": np.hstack([signal[:, :4], rng.normal(size=(900, 60))]), "labels": y.tolist()},
         "concentration": {"vectors": rng.random((900, 1000))},
-        "duplicates": {"vectors": signal[rng.integers(0, 200, 900)]},
+        "duplicates": {"vectors": np.tile(rng.normal(size=(6000, 4)), (2, 1))},
         "length_dominates": {
             "vectors": normalize(np.abs(signal) + 1) * np.exp(rng.normal(size=(900, 1))),
             "labels": y.tolist(),

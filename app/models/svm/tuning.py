@@ -21,7 +21,7 @@ from app.sparse import Matrix, Sparse
 SAMPLE = 2500
 _WORK = 5e7
 _C_STEP, _GAMMA_STEP, _MOST_STEPS = 5, 3, 4
-_FEW_ROWS = 400
+_FEW_ROWS = 200
 
 
 def centre_for(settings: SvmSettings | SvrSettings, rows: Matrix) -> Array:
