@@ -58,19 +58,26 @@ def test_rows_come_back_as_they_were_sent(server, name, kind, rows):
             "id": "a/b",
             "vector": [0.1, 1700000001.25],
             "label": True,
+            "target": 0.1,
             "metadata": {"t": "é\n", "n": [2**63 - 1, {"x": None}]},
         },
-        {"id": "007", "vector": [3, 4], "label": None, "metadata": {}},
+        {"id": "007", "vector": [3, 4], "label": None, "target": None, "metadata": {}},
     ]
     columns = {
         name: [row[field] for row in sent]
-        for name, field in [("ids", "id"), ("vectors", "vector"), ("labels", "label"), ("metadata", "metadata")]
+        for name, field in [
+            ("ids", "id"),
+            ("vectors", "vector"),
+            ("labels", "label"),
+            ("targets", "target"),
+            ("metadata", "metadata"),
+        ]
     }
     server.post("/fit", collection=name, metric="cosine", scale="minmax", index=kind, **columns)
     assert rows("get", ids=["007", "nobody", "a/b", "007"]) == {"rows": sent[::-1], "cursor": None}
     assert rows("get", include=[])["rows"] == [{"id": "a/b"}, {"id": "007"}]
     (result,) = server.post(
-        "/query", collection=name, vector=sent[0]["vector"], include=["label", "metadata", "vector"]
+        "/query", collection=name, vector=sent[0]["vector"], include=["label", "target", "metadata", "vector"]
     )["results"]
     assert result == columns | {"distances": result["distances"]}
 
@@ -92,8 +99,8 @@ def test_update(server, name, rows, refused):
     )
     assert rows("update", ids=[0, 7], set={"o.new": [1]}, unset=["x", "no.such"], label="c") == {"updated": 1}
     expected = [
-        {"id": 0, "vector": [0], "label": "c", "metadata": {"o": {"k": 1, "new": [1]}}},
-        {"id": 1, "vector": [1], "label": "b", "metadata": {"x": 2}},
+        {"id": 0, "vector": [0], "label": "c", "target": None, "metadata": {"o": {"k": 1, "new": [1]}}},
+        {"id": 1, "vector": [1], "label": "b", "target": None, "metadata": {"x": 2}},
     ]
     assert rows("get")["rows"] == expected
     assert "row 1" in refusal(refused("update", ids=[0, 1], set={"x.y": 1}), 422, "invalid_value")
