@@ -20,7 +20,7 @@ from app.api.replies import Description, Error
 from app.collection.batcher import Batcher
 from app.collection.catalog import Catalog
 from app.collection.jobs import Jobs
-from app.collection.room import give_back_free_memory
+from app.collection.room import give_back_free_memory, share_one_heap
 from app.collection.threads import FITS
 from app.collection.upkeep import Upkeep
 from app.collection.warm_up import warm_up
@@ -53,6 +53,7 @@ class Service:
     @asynccontextmanager
     async def running(self, _: Any) -> AsyncIterator[None]:
         """Loading goes on in the background, so that /health answers at once."""
+        share_one_heap()
         POOL.resize(self.config.threads)
         MappedBuffer.folder = self.catalog.directory.scratch_folder
         sys.setswitchinterval(0.001)  # How long a fit's Python code may keep the event loop waiting for the GIL.

@@ -11,6 +11,7 @@ from app.errors import NoRoom
 
 _DISK_RESERVE = 2**24
 """Kept free so that deletes and compaction can still run."""
+_M_ARENA_MAX = -8
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -18,6 +19,12 @@ def give_back_free_memory() -> None:
     """glibc keeps what a fit has freed, which can be as much as the rows. Other C libraries return it unasked."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and holds on to the free end of each, so memory would creep up."""
+    if option := getattr(ctypes.CDLL(None), "mallopt", None):
+        option(_M_ARENA_MAX, 1)
 
 
 def _usual_limit() -> int:

@@ -85,7 +85,7 @@ class _Training:
         classifying = having == "label"
         return Examples(
             truths=held.truths(having),
-            labels=fitted.classes.labels() if classifying else [],
+            labels=fitted.classes.labels()[: len(self._shard.class_counts)] if classifying else [],
             order=fitted.classes.among(self._shard.class_counts) if classifying else np.empty(0, np.int64),
             ids=held.ids,
             vectors=lambda places: self._source.vectors(held.numbers[places]),

@@ -128,7 +128,8 @@ class _Faiss:
             count = width + self.spare * k if self.spare or len(allowed) else k + 1
             return self._find(rows, some, k, allowed, count, width)[0]
 
-        return widening(find, queries, k, allowed, effort)
+        # The widening was measured on our own graph, and FAISS's need a little more.
+        return widening(find, queries, k, allowed, effort + (effort // 2 + 2 if len(allowed) else 0))
 
     def arrays(self) -> dict[str, Array]:
         return {"faiss": _faiss().serialize_index(self.index)} | self.distinct._asdict()

@@ -38,7 +38,7 @@ class Step(NamedTuple):
     seconds: float
 
     def boosted(self, k: int, boost: float) -> "Step":
-        return Step(round((k + self.effort) * boost) - k, self.recall, self.seconds * boost)
+        return Step(int((k + self.effort) * boost) - k, self.recall, self.seconds * boost)
 
 
 class Curve(NamedTuple):

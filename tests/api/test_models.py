@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from sklearn import datasets, metrics
 from sklearn.decomposition import PCA
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
@@ -391,8 +391,11 @@ def test_a_refused_write_leaves_no_classes_behind(server, name, fit):
 
 
 def test_parameters_named_on_an_empty_collection_hold_from_the_first_write(server, name, classify, learned):
-    x, y, test, truth = split("wine")
-    models = {"m": {"kind": "gaussian_nb", "priors": [0.99, 0.01]}, "knn": {"kind": "knn", "k": 5, "scale": "standard"}}
+    x, y, test, _ = split("wine")
+    models = {
+        "m": {"kind": "gaussian_nb", "priors": [0.99, 0.01]},
+        "knn": {"kind": "knn", "k": 5, "weighting": "distance", "scale": "standard"},
+    }
     server.call("PUT", f"/collections/{name}", {"dim": 13, "models": models})
     server.post(f"/collections/{name}/rows", vectors=x[y < 2], labels=y[y < 2].tolist())
     assert learned()["priors"] == pytest.approx([0.99, 0.01])
@@ -400,4 +403,5 @@ def test_parameters_named_on_an_empty_collection_hold_from_the_first_write(serve
     server.post(f"/collections/{name}/rows", vectors=x[y == 2], labels=[2] * (y == 2).sum())
     server.settle(name)
     assert learned()["priors"] == pytest.approx([0.99, 0.01, 0])
-    assert np.mean(classify(test, model="knn")["labels"] == truth) > 0.9
+    expected = make_pipeline(StandardScaler(), KNeighborsClassifier(5, weights="distance")).fit(x, y)
+    assert classify(test, model="knn")["labels"] == expected.predict(test).tolist()

@@ -1,9 +1,14 @@
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
-from loadtest.server import Server
+from app.api import service
+from app.config import Config
+from app.main import create_app
 from tests.oracle import refusal
 
 OPENAPI = Path(__file__).parents[2] / "docs" / "openapi.json"
@@ -24,14 +29,21 @@ def test_metrics_count_requests_and_rows(server, name):
     assert sample(server, "nearwise_collection_rows", collection=name) == 3
 
 
-def test_while_it_compiles_it_is_alive_but_not_ready_and_requests_wait(tmp_path):
-    cold = {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
-    with Server.nearwise(tmp_path, env=cold, ready_path="/health") as starting:
-        reply = starting.http.get("/ready")
-        refusal(reply, 503, "starting")
+def test_while_it_compiles_it_is_alive_but_not_ready_and_requests_wait(tmp_path, monkeypatch):
+    compiled = threading.Event()
+    monkeypatch.setattr(service, "load_kernels", lambda: compiled.wait(60))
+    with (
+        TestClient(create_app(Config(data_dir=tmp_path)), base_url="http://127.0.0.1") as client,
+        ThreadPoolExecutor() as other,
+    ):
+        waiting = other.submit(client.get, "/collections")
+        assert client.get("/health").is_success
+        refusal(reply := client.get("/ready"), 503, "starting")
         assert reply.headers["retry-after"] == "1"
-        assert starting.post("/fit", vectors=[[1]])["count"] == 1
-        assert starting.get("/ready") == {"status": "ready"}
+        assert not waiting.done()
+        compiled.set()
+        assert waiting.result().json()["collections"] == []
+        assert client.get("/ready").json() == {"status": "ready"}
 
 
 def test_the_committed_openapi_file_is_true(server):

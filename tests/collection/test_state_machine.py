@@ -70,15 +70,15 @@ class Collection(RuleBasedStateMachine):
         for row in zip(ids, vectors, labels, metadata, strict=True):
             self.put(dict(zip(("id", "vector", "label", "metadata"), row, strict=True), target=None))
 
-    @rule(which=TARGETS, name=NAMES, value=VALUES, unset=NAMES, label=LABELS, target=st.sampled_from([None, 0.5]))
-    def update(self, which, name, value, unset, label, target):
+    @rule(which=TARGETS, name=NAMES, value=VALUES, unset=NAMES, label=LABELS, number=st.sampled_from([None, 0.5]))
+    def update(self, which, name, value, unset, label, number):
         rows = self.chosen(which)
-        assert self.post("~/rows/update", **which, set={name: value}, unset=[unset], label=label, target=target)[
+        assert self.post("~/rows/update", **which, set={name: value}, unset=[unset], label=label, target=number)[
             "updated"
         ] == len(rows)
         for row in rows:
             kept = {key: old for key, old in row["metadata"].items() if key != unset}
-            self.put(row | {"label": label, "target": target, "metadata": kept | {name: value}})
+            self.put(row | {"label": label, "target": number, "metadata": kept | {name: value}})
 
     @rule(which=TARGETS)
     def delete(self, which):
