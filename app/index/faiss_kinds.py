@@ -59,7 +59,7 @@ class _Faiss:
     recipe: ClassVar[str]
     """For FAISS's index factory."""
     spare: ClassVar[int] = 0
-    """Further candidates to rerank for each result, where FAISS's distances are only estimates."""
+    """Candidates to rerank for each unit of a beam's width, where FAISS's distances are only estimates."""
 
     metric: float
     index: Any
@@ -125,7 +125,7 @@ class _Faiss:
     def search(self, rows: Floats, queries: Floats, k: int, allowed: Mask, effort: int) -> Neighbours:
         def find(some: Floats, width: int) -> Answers:
             # One more than k, since under cosine FAISS takes a zero row for nearer than it is.
-            count = width + self.spare * k if self.spare or len(allowed) else k + 1
+            count = width * self.spare if self.spare else width if len(allowed) else k + 1
             return self._find(rows, some, k, allowed, count, width)[0]
 
         # The widening was measured on our own graph, and FAISS's need a little more.
@@ -149,7 +149,7 @@ class FaissIvf(_Faiss):
 
 
 class FaissIvfPq(_Faiss):
-    recipe, spare = "IVF{lists},PQ{pairs}x4fs", 2
+    recipe, spare = "IVF{lists},PQ{pairs}x4fs", 3
 
 
 class FaissFlat(_Faiss):
