@@ -1,6 +1,6 @@
 """The naive Bayes kinds. Only their parameters are stored: the tally is counted from the rows, and follows them."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -26,7 +26,7 @@ from app.models.likelihoods import (
     observed,
 )
 from app.models.tally import Tally
-from app.models.validation import Trials, can_validate
+from app.models.validation import FOLDS, Trials, can_validate, deal_folds
 from app.sparse import Matrix, Sparse, dense
 
 Smoothing: TypeAlias = Choice[Annotated[float, Field(ge=0, le=1e9)]]
@@ -102,8 +102,8 @@ class Bayes(Model):
 
     @classmethod
     def fit(cls, settings: BayesSettings, examples: Examples) -> "Bayes":
-        trials = Trials(examples, settings.scoring, 2**24 / examples.width + 2000) if can_validate(examples) else None
-        sample = examples.vectors(trials.learned if trials else np.arange(min(len(examples.truths), 2000)))
+        trials, count = Trials(examples, settings.scoring) if can_validate(examples) else None, len(examples.truths)
+        sample = examples.vectors(np.arange(0, count, 1 + int(count / (2**24 / examples.width + 2000))))
         if settings.kind == "bernoulli_nb" and settings.binarize < 0 and isinstance(sample, Sparse):
             raise InvalidInput("invalid_model", "on sparse rows, binarize must be 0 or more")
         fixed = _FIXED.get(settings.kind)
@@ -123,21 +123,23 @@ class Bayes(Model):
             }
             return cls(kind=settings.kind, parameters=parameters, tally=tally, **shape)
 
-        model = candidate(grid[0]).emptied()
+        model, folds = candidate(grid[0]).emptied(), deal_folds(examples.truths)
+        parts = [model] * FOLDS
         for some, vectors in examples.blocks():
-            model = model.with_rows(vectors, examples.truths[some], places=some)
+            model._check(vectors, some)
+            for fold, at in enumerate(np.flatnonzero(folds[some] == each) for each in range(FOLDS)):
+                parts[fold] = parts[fold].with_rows(vectors[at], examples.truths[some[at]])
+        model = candidate(grid[0], reduce(Tally.plus, (part.tally for part in parts)))
         if not trials:
             return model
-        tallies = [
-            model.emptied().with_rows(examples.vectors(s.train), examples.truths[s.train]).tally for s in trials.splits
-        ]
+        tallies = [reduce(Tally.plus, (part.tally for part in parts[:f] + parts[f + 1 :])) for f in range(FOLDS)]
         tests = [examples.vectors(split.test) for split in trials.splits]
         for parameters in grid:
-            folds = (
+            outputs = (
                 candidate(parameters, tally).predict(test, len(examples.labels))
                 for tally, test in zip(tallies, tests, strict=True)
             )
-            trials.add(parameters, np.concatenate(list(folds)))
+            trials.add(parameters, np.concatenate(list(outputs)))
         model = candidate(trials.best, model.tally)
         model.validation, model.calibration = trials.conclude(model.shares, settings.calibrate, settings.priors is None)
         return model
