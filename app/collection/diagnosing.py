@@ -176,7 +176,8 @@ def chart(collection: Collection, k: int) -> Map:
     subject = sample.under(sample.fitted.settings, sample.fitted.space)
     counts, labels = subject.occurrences(subject.neighbours(k)[0]), sample.fitted.classes.decode(sample.held.classes)
     everything = sample.held.ids, labels, flat_map(subject.rows), counts
-    columns = [column[subject.shard.searchable()].tolist() for column in everything]
+    shown = subject.shard.searchable()
+    columns = [column[shown].tolist() for column in everything]
     return Map(
         points=[
             Point(id=i, label=label, x=x, y=y, count=n, hub=n >= 2 * k)

@@ -79,11 +79,16 @@ def naming_for(fitted: Fitted, model: Model, hits: Hits | None = None) -> Naming
     return Naming(fitted.classes.in_order()[0], order, fitted.settings.feature_names)
 
 
+def _stored_rows(fitted: Fitted, codes: Array) -> Array:
+    """How many rows each of these classes has now. A model may know one that the shard has never counted."""
+    return np.append(fitted.shard.class_counts, np.zeros(len(fitted.classes))).take(codes)
+
+
 def _thresholded(fitted: Fitted, order: Array, shares: Doubles | None, threshold: float) -> Array:
     if len(order) != 2 or shares is None:
         has = f"it has {len(order)} classes" if len(order) != 2 else "it is an SVM that is not calibrated"
         raise InvalidInput("invalid_value", f"`threshold` needs a model with probabilities for two classes, but {has}")
-    counts = np.append(fitted.shard.class_counts, np.zeros(len(fitted.classes)))[order]
+    counts = _stored_rows(fitted, order)
     rarer = int(counts[1] <= counts[0])
     return order[np.where(shares[:, rarer] >= threshold, rarer, 1 - rarer)]
 
@@ -138,10 +143,7 @@ def evaluate(fitted: Fitted, model: Model, vectors: Matrix, truths: Array) -> Re
         return report("r2", truths, answers, weights, stored.mean() if len(stored) else 0)
     known = Classes([*naming.labels[naming.order], *truths])
     labels, order = known.in_order()
-    classes, commonest = (
-        Classes(labels[order].tolist()),
-        naming.order[np.append(counts, np.zeros(len(fitted.classes)))[naming.order].argmax()],
-    )
+    classes, commonest = Classes(labels[order].tolist()), naming.order[_stored_rows(fitted, naming.order).argmax()]
     said, trivial = classes.encode(naming.labels[answers]), classes.encode(naming.labels[[commonest]])[0]
     scoring = model.validation.scoring if model.validation else usual_scoring(counts[counts > 0])
     return report(

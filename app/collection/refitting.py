@@ -118,14 +118,9 @@ def _refitted(
     with stage(0.6, 0.95):
         new = trained(new, kept or new.shard, source, collection.room, (changes and changes.models) or ())
     if changes is None:  # A model that works is not lost unasked.
-        lost = {
-            name: old.models[name]
-            for name, model in new.models.items()
-            if isinstance(model, Unfitted) and name in old.models
-        }
-        new = replace(
-            new, models=new.models | {name: each for name, each in lost.items() if not isinstance(each, Unfitted)}
-        )
+        working = {name: model for name, model in old.models.items() if not isinstance(model, Unfitted)}
+        failed = [name for name, model in new.models.items() if isinstance(model, Unfitted)]
+        new = replace(new, models=new.models | {name: working[name] for name in failed if name in working})
     return replace(new, asked_at=source.through if changes is not None and source.size else None)
 
 

@@ -30,9 +30,8 @@ class Subject:
     def __init__(self, fitted: Fitted, whole: bool, held: Held | None = None) -> None:
         """`held` names the rows, where `fitted` is a sample that does not."""
         self.fitted, self.shard, self._whole = fitted, fitted.shard.pinned(), whole
-        self._live = self.shard.matching(None)
-        self.held = held or self._live
-        if len(self._live.ids) < 2:
+        self.held = held or self.shard.matching(None)
+        if self.shard.count < 2:
             raise InvalidInput(
                 "no_rows", f"diagnostics need two rows or more, and collection '{fitted.name}' has fewer"
             )

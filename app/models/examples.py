@@ -57,6 +57,12 @@ class Examples(NamedTuple):
     def classifying(self) -> bool:
         return self.truths.dtype.kind == "i"
 
+    def ranks(self, codes: Array) -> Ints:
+        """The place of each of these classes in `order`."""
+        places = np.zeros(len(self.labels), np.int64)
+        places[self.order] = np.arange(len(self.order))
+        return places.take(codes)
+
     def blocks(self) -> Iterator[tuple[Ints, Matrix]]:
         """Every example, some at a time."""
         for some in np.array_split(np.arange(len(self.truths)), 1 + int(len(self.truths) * self.width) // 2**22):

@@ -109,13 +109,17 @@ class Trials:
                     else reliability(shares.max(axis=1), outputs.argmax(axis=1) == truths, weights)[0]
                 )
                 calibration, shares = self._calibrated(biased)
-            places = np.zeros(len(examples.labels), np.int64)
-            places[examples.order] = np.arange(len(examples.order))
             predicted = (outputs if calibration is None or shares is None else shares).argmax(axis=1)
             labels, trivial = [examples.labels[code] for code in examples.order], np.bincount(examples.truths).argmax()
             confidences = None if shares is None else shares.max(axis=1)
             made = report(
-                self.scoring, places[truths], places[predicted], weights, places[trivial], labels, confidences
+                self.scoring,
+                examples.ranks(truths),
+                examples.ranks(predicted),
+                weights,
+                int(examples.ranks(np.asarray(trivial))),
+                labels,
+                confidences,
             )
         else:
             made = report("r2", truths, outputs, weights, examples.truths.mean())

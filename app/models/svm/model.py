@@ -80,9 +80,8 @@ class Svm(Model):
             checked = dict(zip(("validation", "calibration"), trials.conclude(*options), strict=True))
         examples.require(int(28 * len(examples.truths) * examples.width))
         space = examples.space(chosen["scale"], [rows := examples.vectors(np.arange(len(examples.truths)))], True)
-        rows, places = space.place_precisely(rows), np.zeros(len(examples.labels), np.int64)
-        places[examples.order] = np.arange(len(examples.order))
-        truths = places[examples.truths] if examples.classifying else examples.truths
+        rows = space.place_precisely(rows)
+        truths = examples.ranks(examples.truths) if examples.classifying else examples.truths
         kernel = Kernel(settings.kernel, gamma_of(chosen.get("gamma", 1.0), rows), settings.degree, settings.coef0)
         points = Points.of(rows, centre := centre_for(settings, rows), np.float32)
         # float32 products are twice as fast, and precise enough where the exponent is small.
