@@ -22,6 +22,7 @@ class Config(BaseSettings):
     api_key: SecretStr | None = None
     read_key: SecretStr | None = None
     allow_keyless: bool = False
+    log_requests: bool = False
 
     @field_validator("api_key", "read_key")
     @classmethod

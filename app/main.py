@@ -4,9 +4,10 @@ from importlib.metadata import metadata
 
 from starlette.exceptions import HTTPException
 
-from app.api import aliases, backups, collections, dashboard, diagnostics, models, operations, rows, search
+from app.api import aliases, backups, collections, dashboard, diagnostics, files, jobs, models, operations, rows, search
 from app.api.failures import failure
 from app.api.gate import Gate
+from app.api.logs import log_as_json
 from app.api.openapi import Api
 from app.api.replies import Failure
 from app.api.service import Service
@@ -15,6 +16,7 @@ from app.errors import NearwiseError
 
 
 def create_app(config: Config) -> Gate:
+    log_as_json()
     service, about = Service(config), metadata("nearwise")
     api = Api(
         title="Nearwise",
@@ -29,7 +31,19 @@ def create_app(config: Config) -> Gate:
     api.state.service = service
     for kind in (NearwiseError, HTTPException, Exception):
         api.add_exception_handler(kind, lambda _, error: failure(error))
-    for module in (collections, search, models, diagnostics, rows, aliases, backups, operations, dashboard):
+    for module in (
+        collections,
+        jobs,
+        search,
+        models,
+        diagnostics,
+        rows,
+        aliases,
+        backups,
+        files,
+        operations,
+        dashboard,
+    ):
         api.include_router(module.router)
     return Gate(service, api)
 

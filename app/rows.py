@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import orjson
@@ -14,11 +14,23 @@ Id: TypeAlias = int | str
 Label: TypeAlias = bool | int | str
 
 NO_METADATA = b"{}"
+MAX_TEXT = 1024
+"""Characters in an id or a label."""
 
 
 def objects(values: Sequence[Any]) -> NDArray[Any]:
     """A one-dimensional array of Python objects."""
     return np.fromiter(values, object, len(values))
+
+
+class Sent(NamedTuple):
+    """Rows as a request gives them."""
+
+    vectors: Matrix
+    ids: Sequence[Id] | None = None
+    labels: Sequence[Label | None] | None = None
+    metadata: Sequence[dict[str, Any] | None] | None = None
+    targets: Sequence[float | None] | NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,11 @@ class Sparse:
         own = self.trimmed()
         return csr_array((own.values, own.indices, own.indptr), shape=self.shape)
 
+    def listed(self) -> list[dict[str, NDArray[Any]]]:
+        """Each row as replies give it."""
+        values, spans = self.values.astype(np.float64), map(slice, self.indptr[:-1], self.indptr[1:])
+        return [{"indices": self.indices[span], "values": values[span]} for span in spans]
+
     def trimmed(self) -> Self:
         """With no values but its own rows'."""
         start, stop = self.indptr[0], self.indptr[-1]

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import httptools
 import numpy as np
-import orjson
 import uvloop
+
+from nearwise import frames
 
 CORES = sorted(os.sched_getaffinity(0))
 ON_ONE_CORE = ("taskset", "-c", str(CORES[0]))
@@ -26,10 +27,17 @@ def on_the_other_core() -> Iterator[None]:
         os.sched_setaffinity(0, CORES)
 
 
-def request(path: str, **fields: Any) -> bytes:
-    body = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
-    head = f"POST {path} HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: application/json\r\n"
+def _post(path: str, body: bytes, media_type: str) -> bytes:
+    head = f"POST {path} HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: {media_type}\r\n"
     return f"{head}content-length: {len(body)}\r\n\r\n".encode() + body
+
+
+def request(path: str, **fields: Any) -> bytes:
+    return _post(path, frames.to_json(fields), "application/json")
+
+
+def framed(path: str, **fields: Any) -> bytes:
+    return _post(path, frames.pack(fields), frames.MEDIA_TYPE)
 
 
 class Run(NamedTuple):
@@ -97,9 +105,10 @@ def drive(port: int, requests: list[bytes], connections: int, seconds: float) ->
 
     load = _Load(requests, seconds)
     elapsed = uvloop.run(run(load))
-    replies = [orjson.loads(b"".join(load.replies[number])) for number in range(len(requests))]
+    replies = [frames.parsed(b"".join(load.replies[number])) for number in range(len(requests))]
     return Run(load.sent / elapsed, np.array(load.latencies), replies)
 
 
 def ids_in(replies: list[Any]) -> list[list[int]]:
-    return [result["ids"] for reply in replies for result in reply["results"]]
+    lists = (reply["ids"] if "ids" in reply else [result["ids"] for result in reply["results"]] for reply in replies)
+    return [ids for each in lists for ids in each]

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from app.index.kinds import KINDS
 from loadtest.server import Server
+from nearwise import Client
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -19,6 +20,12 @@ def server(tmp_path_factory):
     """One Uvicorn process, shared by the tests that do not stop it."""
     with Server.nearwise(tmp_path_factory.mktemp("data"), "--threads", "2") as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with Client(server.url) as connected:
+        yield connected
 
 
 @pytest.fixture(params=KINDS)

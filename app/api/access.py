@@ -13,6 +13,10 @@ _LOCAL_HOST = re.compile(rb"([\w-]*|[\w.-]+\.localhost|[0-9.]+|\[[0-9a-f:.]+\])(
 """Names that a stranger's DNS cannot point here: addresses, single words and those under localhost."""
 
 
+def is_reading(method: str, path: str) -> bool:
+    return method == "GET" or (method == "POST" and bool(_READING_POSTS.fullmatch(path)))
+
+
 @lru_cache(64)
 def is_loopback(host: str) -> bool:
     try:
@@ -51,6 +55,6 @@ class Access:
         )
         if not writer and not reader:
             raise Unauthorized("invalid_key", "send a valid key in the header `Authorization: Bearer …`")
-        if not writer and method != "GET" and not (method == "POST" and _READING_POSTS.fullmatch(path)):
+        if not writer and not is_reading(method, path):
             raise Forbidden("read_only_key", "this key may only read; use the read-write key")
         return None

@@ -1,35 +1,24 @@
 """Backup and restore."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, TypeAlias
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
-from starlette.requests import ClientDisconnect
+from pydantic import Field
 
+from app.api.decoding import from_query
+from app.api.openapi import GIVES_FILE, takes_file
 from app.api.replies import Description
-from app.api.schemas import checked_name
+from app.api.schemas import checked_name, example
 from app.api.service import Named, Shared
+from app.api.transfers import Download, Scratch, receive
 from app.collection.collection import Collection
 from app.collection.founding import copy_store
-from app.collection.threads import FITS, WRITES
-from app.errors import InvalidInput
-from app.store.files import full_disk_as_no_room
+from app.collection.threads import FITS
 from app.store.store import FILE
-
-_FILE_TYPE = "application/octet-stream"
-_CONTENT = {_FILE_TYPE: {"schema": {"type": "string", "format": "binary"}}}
+from app.strict import Strict
 
 router = APIRouter(prefix="/collections/{name}", tags=["backups"])
-
-
-def _scratch(service: Shared) -> Iterator[Path]:
-    with service.catalog.directory.scratch() as folder:
-        yield folder
-
-
-Scratch: TypeAlias = Annotated[Path, Depends(_scratch)]
 
 
 def _write_backup(collection: Collection, folder: Path) -> None:
@@ -38,33 +27,24 @@ def _write_backup(collection: Collection, folder: Path) -> None:
         copy_store(reader, folder)
 
 
-@router.get("/backup", response_class=FileResponse, responses={200: {"content": _CONTENT}})
+@router.get("/backup", response_class=FileResponse, responses=GIVES_FILE)
 async def backup(service: Shared, name: Named, folder: Scratch) -> FileResponse:
     """One version of the collection as a file, with its scaling and models. Writes go on meanwhile."""
     collection = service.catalog.get(name)
     await FITS.run(_write_backup, collection, folder)
-    return FileResponse(folder / FILE, media_type=_FILE_TYPE, filename=f"{collection.fitted.name}.nearwise")
+    return Download(folder / FILE, filename=f"{collection.fitted.name}.nearwise")
 
 
-@router.post("/restore", openapi_extra={"requestBody": {"required": True, "content": _CONTENT}})
-async def restore(
-    service: Shared,
-    name: Named,
-    request: Request,
-    folder: Scratch,
-    replace: Annotated[str, Query(description="true or false", examples=["true"])] = "false",
-) -> Description:
+class RestoreOptions(Strict):
+    model_config = example(replace=True)
+
+    replace: bool = Field(False, description="Take the place of a collection of this name.")
+
+
+@router.post("/restore", openapi_extra=takes_file(RestoreOptions))
+async def restore(service: Shared, name: Named, request: Request, folder: Scratch) -> Description:
     """Create the collection from a backup, which is the body and may be larger than --max-body."""
-    if request.url.query not in ("", "replace=true", "replace=false"):
-        raise InvalidInput("unknown_field", "the only query string here is replace=true or replace=false")
-    catalog = service.catalog
-    catalog.check_free(checked_name(name), replace == "true")
-    catalog.room.require(disk=2 * int(request.headers.get("content-length", 0)))
-    try:
-        with full_disk_as_no_room(), (folder / FILE).open("wb") as file:
-            async for part in request.stream():
-                catalog.room.require(disk=len(part))
-                await WRITES.run(file.write, part)
-    except ClientDisconnect:
-        raise InvalidInput("incomplete_body", "the connection closed before the whole body came") from None
-    return Description.of(await FITS.run(catalog.restore, name, folder, replace == "true"))
+    catalog, options = service.catalog, from_query(request.url.query, RestoreOptions)
+    catalog.check_free(checked_name(name), options.replace)
+    await receive(request, folder / FILE, catalog.room)
+    return Description.of(await FITS.run(catalog.restore, name, folder, options.replace))

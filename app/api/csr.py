@@ -25,8 +25,14 @@ def _read(body: bytes, span: Span, name: str) -> Array:
 
 
 def from_csr(body: bytes, spans: list[Span], dim: int) -> Sparse:
-    """As in SciPy, a row's indices may come in any order, and the values of a repeated one are added."""
     indptr, indices, values = (_read(body, span, name) for span, name in zip(spans, _LISTS, strict=True))
+    return checked_csr(indptr, indices, values, dim)
+
+
+def checked_csr(indptr: Array, indices: Array, values: Array, dim: int) -> Sparse:
+    """As in SciPy, a row's indices may come in any order, and the values of a repeated one are added."""
+    if [(each.ndim, each.dtype.kind) for each in (indptr, indices, values)] != [(1, "i"), (1, "i"), (1, "f")]:
+        _refuse("indptr and indices must be flat arrays of integers, and values one of floats")
     if len(indices) != len(values):
         _refuse(f"indices has {len(indices)} entries and values has {len(values)}; send one index for each value")
     if not len(indptr) or indptr[0] != 0 or indptr[-1] != len(values) or (indptr[1:] < indptr[:-1]).any():
@@ -34,6 +40,9 @@ def from_csr(body: bytes, spans: list[Span], dim: int) -> Sparse:
     if (outside := (indices < 0) | (indices >= dim)).any():
         at = int(outside.argmax())
         _refuse(f"indices[{at}] is {indices[at]}, but with dim {dim} an index is from 0 to {dim - 1}")
-    vectors, rising = Sparse(indptr, indices.astype(np.int32), values, dim), np.ones(len(values) + 1, np.bool_)
+    vectors, rising = (
+        Sparse(indptr.astype(np.int64), indices.astype(np.int32), values.copy(), dim),
+        np.ones(len(values) + 1, np.bool_),
+    )
     rising[1:-1], rising[indptr] = indices[1:] > indices[:-1], True
     return vectors if rising.all() else Sparse.of(vectors.scipy())

@@ -11,7 +11,9 @@ from prometheus_client import Histogram
 from starlette.types import Message, Receive, Scope, Send
 
 from app.api import dashboard, models, search
+from app.api.access import is_reading
 from app.api.failures import failure
+from app.api.logs import ID_HEADER, REQUEST_ID, log_request, request_id
 from app.api.replies import Json
 from app.api.service import Service
 from app.errors import InvalidInput, TooLarge
@@ -24,8 +26,10 @@ DIRECT: dict[str, Callable[[Service, bytes], Awaitable[Json]]] = {
 """POST routes that are called without FastAPI's routing and injection, which cost more than a search."""
 PUBLIC = {"/health", "/ready", "/docs", "/openapi.json", *dashboard.FILES}
 """Routes that hold no data. They need no key, and answer while the server is starting or overloaded."""
-_STREAMED = re.compile(r"/collections/[^/]+/restore")
+_STREAMED = re.compile(r"/collections/[^/]+/(restore|import|export)")
+"""Routes that read their own body and query string."""
 
+_SLOW = 1.0
 _SECONDS = Histogram(
     "nearwise_request_seconds",
     "Time from a request's headers to its reply.",
@@ -45,7 +49,7 @@ def _too_large(limit: int) -> TooLarge:
 
 class Gate:
     def __init__(self, service: Service, api: FastAPI) -> None:
-        self.service, self.api = service, api
+        self.service, self.api, self._logs_all = service, api, service.config.log_requests
 
     def admit(self, method: str, path: str, headers: dict[bytes, bytes], server: Any) -> int:
         """Let a request in on its headers alone, and return its declared size, to be handed to `load.leave`."""
@@ -60,11 +64,14 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.api(scope, receive, send)
-        started, status = time.perf_counter(), 0
+        started, status, body = time.perf_counter(), 0, b""
+        REQUEST_ID.set(id := request_id(dict(scope["headers"])))
 
         async def noting_status(message: Message) -> None:
-            nonlocal status
-            status = message.get("status", status)
+            nonlocal status, body
+            if "status" in message:
+                status, message["headers"] = message["status"], [*message["headers"], (ID_HEADER, id)]
+            body = message.get("body", b"") if status >= 400 else b""
             await send(message)
 
         try:
@@ -74,7 +81,11 @@ class Gate:
             if not status:
                 await failure(error)(scope, receive, noting_status)
         route = scope["path"] if scope["path"] in DIRECT else getattr(scope.get("route"), "path", "other")
-        return _timer(route, status).observe(time.perf_counter() - started)
+        _timer(route, status).observe(seconds := time.perf_counter() - started)
+        changing = not is_reading(scope["method"], scope["path"])
+        if self._logs_all or changing or seconds > _SLOW or (status >= 400 and route != "/ready"):
+            log_request(id, scope["method"], scope["path"], status, seconds, body)
+        return None
 
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
         method, path = scope["method"], scope["path"]
@@ -111,10 +122,13 @@ class Gate:
             load.leave(held, requests=0)
         raise InvalidInput("incomplete_body", "the connection closed before the whole body came")
 
-    async def answer_directly(self, path: str, body: bytes, started: float) -> Json:
+    async def answer_directly(self, path: str, body: bytes, id: bytes, started: float) -> Json:
         try:
             reply = await DIRECT[path](self.service, body)
         except Exception as error:
+            REQUEST_ID.set(id)
             reply = failure(error)
-        _timer(path, reply.status_code).observe(time.perf_counter() - started)
+        _timer(path, reply.status_code).observe(seconds := time.perf_counter() - started)
+        if reply.status_code != 200 or self._logs_all or seconds > _SLOW:
+            log_request(id, "POST", path, reply.status_code, seconds, reply.body)
         return reply

@@ -8,9 +8,10 @@ import orjson
 
 from app.collection.collection import Collection
 from app.collection.fitted import Fitted
-from app.errors import TooLarge
+from app.errors import InvalidInput, TooLarge
+from app.rows import parse_metadata
 from app.shard.messages import Held
-from app.sparse import Matrix, Sparse
+from app.sparse import Sparse
 
 MAX_METADATA_BYTES = 2**28
 _SPARSE_VALUES = 100
@@ -19,19 +20,12 @@ _SPARSE_VALUES = 100
 def values_each(fitted: Fitted, names: Sequence[str]) -> int:
     """Roughly the numbers that a row takes in a reply."""
     return 1 + (min(fitted.space.dim, _SPARSE_VALUES) if fitted.space.sparse else fitted.space.dim) * (
-        "vector" in names
+        "vector" in names or "record" in names
     )
 
 
-def _written(vectors: Matrix) -> Any:
-    if not isinstance(vectors, Sparse):
-        return vectors.astype(np.float64)
-    values, spans = vectors.values.astype(np.float64), map(slice, vectors.indptr[:-1], vectors.indptr[1:])
-    return [{"indices": vectors.indices[span], "values": values[span]} for span in spans]
-
-
-def included(collection: Collection, fitted: Fitted, rows: Held, names: Sequence[str]) -> dict[str, Any]:
-    """Each named field of the rows, ready for `Json`."""
+def included(collection: Collection, fitted: Fitted, rows: Held, names: Sequence[str], framed: bool) -> dict[str, Any]:
+    """Each named field of the rows, ready for a `Frame` or else for `Json`."""
     fields: dict[str, Any] = {}
     if "label" in names:
         fields["label"] = fitted.classes.decode(rows.classes).tolist()
@@ -43,5 +37,20 @@ def included(collection: Collection, fitted: Fitted, rows: Held, names: Sequence
             raise TooLarge("result_too_large", f"{message}; ask for fewer rows at once")
         fields["metadata"] = list(map(orjson.Fragment, rows.metadata))
     if "vector" in names:
-        fields["vector"] = _written(collection.vectors(rows.numbers))
+        vectors = collection.vectors(rows.numbers)
+        if isinstance(vectors, Sparse):
+            fields["vector"] = vectors.scipy() if framed else vectors.listed()
+        else:
+            fields["vector"] = vectors if framed else vectors.astype(np.float64)
+    if "record" in names:
+        if not (layout := fitted.settings.layout).features:
+            raise InvalidInput(
+                "invalid_value", f"collection '{fitted.name}' was not made from records; include `vector`"
+            )
+        columns = layout.named(collection.vectors(rows.numbers), parse_metadata(rows.metadata))
+        fields["record"] = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return fields
+
+
+def in_plural(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name if name == "metadata" else f"{name}s": values for name, values in fields.items()}

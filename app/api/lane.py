@@ -12,6 +12,7 @@ from typing import Any
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from app.api.gate import DIRECT, Gate
+from app.api.logs import ID_HEADER, request_id
 from app.errors import NearwiseError
 
 _PATHS = {path.encode(): path for path in DIRECT}
@@ -32,8 +33,8 @@ class _Exchange:
     response_started = response_complete = disconnected = False
     keep_alive = True
 
-    def __init__(self, gate: Gate, path: str, size: int) -> None:
-        self.gate, self.path, self.size, self.started = gate, path, size, time.perf_counter()
+    def __init__(self, gate: Gate, path: str, size: int, id: bytes) -> None:
+        self.gate, self.path, self.size, self.id, self.started = gate, path, size, id, time.perf_counter()
         self.parts: list[bytes] = []
 
     @property
@@ -60,7 +61,8 @@ class Lane(HttpToolsProtocol):
             and b"content-length" in (headers := dict(self.headers))
         ):
             try:
-                self.cycle = self._exchange = _Exchange(gate, path, gate.admit("POST", path, headers, self.server))
+                size = gate.admit("POST", path, headers, self.server)
+                self.cycle = self._exchange = _Exchange(gate, path, size, request_id(headers))
                 return
             except NearwiseError:
                 pass  # The gate refuses it again on Uvicorn's path, which can answer before the body has come.
@@ -86,12 +88,12 @@ class Lane(HttpToolsProtocol):
 
     async def _answer(self, exchange: _Exchange) -> None:
         body, exchange.parts = b"".join(exchange.parts), []
-        reply = await exchange.gate.answer_directly(exchange.path, body, exchange.started)
+        reply = await exchange.gate.answer_directly(exchange.path, body, exchange.id, exchange.started)
         exchange.gate.service.load.leave(exchange.size)
         exchange.response_started = exchange.response_complete = True
         if exchange.disconnected:
             return
-        lines = [STATUS_LINE[reply.status_code]]
+        lines = [STATUS_LINE[reply.status_code], ID_HEADER, b": ", exchange.id, b"\r\n"]
         for name, value in self.server_state.default_headers + reply.raw_headers:
             lines += name, b": ", value, b"\r\n"
         lines += b"\r\n" if exchange.keep_alive else b"connection: close\r\n\r\n", reply.body

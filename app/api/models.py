@@ -8,21 +8,35 @@ from pydantic import Field
 
 from app.api.decoding import read, required
 from app.api.openapi import takes
-from app.api.replies import ClassifyReply, Dropped, Evaluation, Json, Learned, ModelDescription, RegressReply, long_list
+from app.api.records import NO_GAPS, queries_in, rows_in
+from app.api.replies import (
+    ClassifyReply,
+    Dropped,
+    Evaluation,
+    Frame,
+    Json,
+    Learned,
+    ModelDescription,
+    RegressReply,
+    long_list,
+)
 from app.api.schemas import Queries, Truths, example
 from app.api.search import making, result_size
 from app.api.service import Body, Named, Service, Shared
 from app.collection import predicting
+from app.collection.collection import Collection
 from app.collection.fitted import Fitted
-from app.collection.intake import Counters, Sent, numbered
+from app.collection.intake import Counters, numbered
 from app.collection.refitting import drop_model
 from app.collection.threads import READS, WRITES
 from app.collection.training import needs
 from app.errors import InvalidInput, NotFound
 from app.models.kinds import Unfitted
+from app.rows import Sent
 from app.shard.messages import Having
 from app.sparse import Matrix
 from app.strict import Name
+from nearwise.frames import MAGIC
 
 ModelName: TypeAlias = Annotated[str, Path(examples=["score"])]
 
@@ -55,7 +69,10 @@ class EvaluateRequest(Truths):
 
 async def _predict(service: Service, body: bytes, schema: type[RegressRequest], having: Having) -> Json:
     request, found = await read(body, schema)
-    fitted = service.catalog.get(request.collection).fitted
+    collection, framed, gaps = service.catalog.get(request.collection), body.startswith(MAGIC), NO_GAPS
+    if found is None:
+        found, gaps = await queries_in(request, collection)
+    fitted = collection.fitted
     vectors, (name, model) = fitted.conformed(required(found)), predicting.choose_model(fitted, request.model, having)
     where, count = predicting.search_for(fitted, model), len(vectors)
     size = result_size(count, max(where[1].k if where else 1, len(fitted.classes), _EXPLANATION * request.explain))
@@ -63,14 +80,20 @@ async def _predict(service: Service, body: bytes, schema: type[RegressRequest], 
     def reply() -> Json:
         options = getattr(request, "threshold", None), request.explain
         answers, shares, naming, explanations = predicting.predict(fitted, model, vectors, hits, *options)
-        content: dict[str, Any] = {"model": name}
+        content: dict[str, Any] = {"model": name, **gaps}
         if having == "target":
             content["values"] = np.ascontiguousarray(answers)
         else:
-            listed = None if shares is None else long_list(lambda span: shares[span.start : span.stop], *shares.shape)
+            listed = (
+                shares
+                if shares is None or framed
+                else long_list(lambda span: shares[span.start : span.stop], *shares.shape)
+            )
             content |= {"classes": naming.labels[naming.order].tolist(), "labels": naming.labels[answers].tolist()}
             content |= {"probabilities": listed, "calibrated": model.calibration is not None}
-        return Json(content if explanations is None else content | {"explanations": explanations})
+        return (Frame if framed else Json)(
+            content if explanations is None else content | {"explanations": explanations}
+        )
 
     with making(service, size):
         hits = where and await service.batcher.search(*where, vectors)
@@ -90,8 +113,9 @@ async def regress(service: Shared, body: Body) -> Json:
     return await _predict(service, body, RegressRequest, "target")
 
 
-def _evaluation(fitted: Fitted, request: EvaluateRequest, vectors: Matrix) -> Json:
-    rows = numbered(Sent(fitted.conformed(vectors), labels=request.labels, targets=request.targets), Counters())
+def _evaluation(collection: Collection, request: EvaluateRequest, vectors: Matrix | None) -> Json:
+    fitted, (sent, _, gaps) = collection.fitted, rows_in(request, vectors, collection, collection.room)
+    rows = numbered(Sent(fitted.conformed(sent.vectors), labels=sent.labels, targets=sent.targets), Counters())
     known = {"label": rows.labels != None, "target": ~np.isnan(rows.targets)}  # noqa: E711
     result_size(len(rows), len(fitted.classes))
     fitted_models = [name for name, model in fitted.models.items() if not isinstance(model, Unfitted)]
@@ -109,14 +133,14 @@ def _evaluation(fitted: Fitted, request: EvaluateRequest, vectors: Matrix) -> Js
             reports[name] = predicting.evaluate(fitted, model, some.vectors, truths).model_dump()
     if not reports:
         raise InvalidInput("missing_field", f"send the rows' `{having}s`, to score the predictions against")
-    return Json({"models": reports})
+    return Json({"models": reports} | gaps)
 
 
 @router.post("/evaluate", response_model=Evaluation, openapi_extra=takes(EvaluateRequest))
 async def evaluate(service: Shared, body: Body) -> Json:
     """Score the models on held-out rows, beside the trivial baseline."""
     request, vectors = await read(body, EvaluateRequest)
-    return await READS.run(_evaluation, service.catalog.get(request.collection).fitted, request, required(vectors))
+    return await READS.run(_evaluation, service.catalog.get(request.collection), request, vectors)
 
 
 def _learned(fitted: Fitted, name: str) -> Json:

@@ -13,11 +13,14 @@ from app.index.arrays import Array
 from app.index.corrections import CorrectionName
 from app.index.metrics import MetricName
 from app.index.scaling import ScaleName
+from app.ingest.layout import Column
 from app.models.base import Model
 from app.models.scoring import Report
 from app.models.validation import Validation
 from app.rows import Id, Label
+from nearwise import frames
 
+_FRAME_TYPE = frames.MEDIA_TYPE.encode()
 _VALUES_AT_ONCE = 20_000
 """The encoder holds the GIL, so a long list is written in parts and other requests run between them."""
 
@@ -31,6 +34,14 @@ class Json(Response):
         self.status_code, self.background = status, None
         self.body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
         self.raw_headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(self.body))]
+
+
+class Frame(Json):
+    """The reply to a binary request. Its numeric arrays travel as they are."""
+
+    def __init__(self, content: dict[str, Any]) -> None:
+        self.status_code, self.background, self.body = 200, None, frames.pack(content)
+        self.raw_headers = [(b"content-type", _FRAME_TYPE), (b"content-length", b"%d" % len(self.body))]
 
 
 def listed(values: Array) -> Any:
@@ -60,14 +71,20 @@ class Result(BaseModel):
     targets: list[float | None] = []
     metadata: list[dict[str, Any]] = []
     vectors: list[list[float]] | list[SparseVector] = []
+    records: list[dict[str, Any]] = []
 
 
-class QueryReply(BaseModel):
+class Filled(BaseModel):
+    filled: dict[str, int] = Field({}, description="Empty cells, by column. A number takes the column's median.")
+    unseen: dict[str, int] = Field({}, description="Cells of a category that the collection was not made with.")
+
+
+class QueryReply(Filled):
     results: list[Result] = Field(description="One for each query, nearest first.")
     exact: bool = Field(description="Whether every row was considered, and not only those an index found.")
 
 
-class ClassifyReply(BaseModel):
+class ClassifyReply(Filled):
     model: str
     classes: list[Label]
     labels: list[Label]
@@ -76,17 +93,17 @@ class ClassifyReply(BaseModel):
     explanations: list[dict[str, Any]] = []
 
 
-class RegressReply(BaseModel):
+class RegressReply(Filled):
     model: str
     values: list[float]
     explanations: list[dict[str, Any]] = []
 
 
-class Evaluation(BaseModel):
+class Evaluation(Filled):
     models: dict[str, Report]
 
 
-class IdsReply(BaseModel):
+class IdsReply(Filled):
     ids: list[Id]
 
 
@@ -132,6 +149,7 @@ class Description(BaseModel):
     hubness_correction: CorrectionName
     collapse_duplicates: bool
     feature_names: list[str]
+    columns: list[Column] = Field(description="Of the table that it was made from.")
     memory_bytes: int
     index: IndexDescription
     models: dict[str, ModelDescription]
@@ -150,6 +168,7 @@ class Description(BaseModel):
             dim=fitted.space.dim,
             sparse=fitted.space.sparse,
             **{name: getattr(settings, name) for name in (*SpaceChanges.model_fields, "feature_names")},
+            columns=settings.layout.columns,
             memory_bytes=sum(each.shard.status(settings.recall).memory_bytes for each in fitted.family),
             index=IndexDescription(
                 kind=status.kind,
@@ -159,6 +178,11 @@ class Description(BaseModel):
             ),
             models={name: ModelDescription.of(model) for name, model in fitted.models.items()},
         )
+
+
+class Loaded(Description, Filled):
+    written: int = Field(0, description="Rows that this call wrote.")
+    read_as: dict[str, Any] = Field({}, description="How an imported file was understood.")
 
 
 class Listing(BaseModel):
@@ -180,6 +204,7 @@ class Row(BaseModel):
     label: Label | None = None
     target: float | None = None
     metadata: dict[str, Any] = {}
+    record: dict[str, Any] = {}
 
 
 class Page(BaseModel):
@@ -220,5 +245,6 @@ class Started(BaseModel):
 class JobState(Started):
     state: Literal["running", "done", "failed", "cancelled"]
     progress: float
-    result: Description | None = None
+    result: Loaded | None = None
     error: Error | None = None
+    status: int | None = Field(None, description="The HTTP status that the error would have had.")

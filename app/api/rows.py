@@ -4,15 +4,17 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from app.api.decoding import read, required
-from app.api.including import included, values_each
+from app.api.decoding import read
+from app.api.including import in_plural, included, values_each
 from app.api.openapi import takes
-from app.api.replies import Deleted, IdsReply, Json, Page, Updated, listed, long_list
+from app.api.records import rows_in
+from app.api.replies import Deleted, Frame, IdsReply, Json, Page, Updated, listed, long_list
 from app.api.schemas import DeleteRequest, GetRequest, RowsRequest, UpdateRequest
 from app.api.search import result_size
 from app.api.service import Body, Named, Shared
 from app.collection.collection import Collection
 from app.collection.threads import READS, WRITES
+from nearwise.frames import MAGIC
 
 router = APIRouter(prefix="/collections/{name}/rows", tags=["rows"])
 
@@ -21,8 +23,13 @@ router = APIRouter(prefix="/collections/{name}/rows", tags=["rows"])
 async def upsert(service: Shared, name: Named, body: Body) -> Json:
     """Add rows, or replace those that have their ids. Once it answers, they are on disk and searchable."""
     request, vectors = await read(body, RowsRequest)
-    ids = await WRITES.run(service.catalog.get(name).upsert, request.sent(required(vectors)))
-    return Json({"ids": listed(ids)})
+    collection = service.catalog.get(name)
+
+    def write() -> Json:
+        sent, _, gaps = rows_in(request, vectors, collection, collection.room)
+        return Json({"ids": listed(collection.upsert(sent))} | gaps)
+
+    return await WRITES.run(write)
 
 
 @router.post("/update", openapi_extra=takes(UpdateRequest))
@@ -32,7 +39,7 @@ async def update(service: Shared, name: Named, body: Body) -> Updated:
     return Updated(updated=await WRITES.run(service.catalog.get(name).update, request.chosen(), request.edit()))
 
 
-def _page(collection: Collection, request: GetRequest) -> Json:
+def _page(collection: Collection, request: GetRequest, framed: bool) -> Json:
     fitted, cursor, limit = collection.fitted, None, request.limit or 100
     if request.ids is None:
         rows = fitted.shard.page(request.filter_json, int(request.cursor or -1), limit + 1)
@@ -42,7 +49,10 @@ def _page(collection: Collection, request: GetRequest) -> Json:
         rows = collection.find(request.chosen(), fitted)
     width = values_each(fitted, request.include)
     result_size(len(rows.ids), width)
-    columns = {"id": rows.ids.tolist()} | included(collection, fitted, rows, request.include)
+    extra = included(collection, fitted, rows, request.include, framed)
+    if framed:
+        return Frame({"ids": rows.ids, "cursor": cursor} | in_plural(extra))
+    columns = {"id": rows.ids.tolist()} | extra
 
     def part(span: range) -> list[dict[str, Any]]:
         return [{name: values[i] for name, values in columns.items()} for i in span]
@@ -54,7 +64,7 @@ def _page(collection: Collection, request: GetRequest) -> Json:
 async def get_rows(service: Shared, name: Named, body: Body) -> Json:
     """Rows by their ids, or a page of those that match the filter."""
     request, _ = await read(body, GetRequest)
-    return await READS.run(_page, service.catalog.get(name), request)
+    return await READS.run(_page, service.catalog.get(name), request, body.startswith(MAGIC))
 
 
 @router.post("/delete", openapi_extra=takes(DeleteRequest))

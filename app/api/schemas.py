@@ -3,26 +3,28 @@
 import math
 import re
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import ConfigDict, Field, model_validator
 
 from app.collection.editing import Edit, Target
-from app.collection.intake import Sent, to_json
+from app.collection.intake import to_json
 from app.collection.settings import Changes, Recall
 from app.errors import InvalidInput
 from app.index.tuning import USUAL_K
+from app.ingest.options import GivenRoles
+from app.rows import MAX_TEXT
 from app.shard.filters import parse
 from app.shard.messages import MAX_RESULTS, Search, Shaping
 from app.shard.shaping import PLAIN
-from app.sparse import MAX_DIM, MAX_SPARSE_DIM, Matrix
+from app.sparse import MAX_DIM, MAX_SPARSE_DIM
 from app.strict import NAME_PATTERN, Name, Strict
 
 Integer: TypeAlias = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)]
-Text: TypeAlias = Annotated[str, Field(max_length=1024)]
+Text: TypeAlias = Annotated[str, Field(max_length=MAX_TEXT)]
 Ids: TypeAlias = Annotated[list[Integer | Text], Field(fail_fast=True)]
 Number: TypeAlias = Annotated[float, Field(ge=-1e38, le=1e38)]
-Include: TypeAlias = Annotated[list[Literal["label", "target", "metadata", "vector"]], Field(max_length=10)]
+Include: TypeAlias = Annotated[list[Literal["label", "target", "metadata", "vector", "record"]], Field(max_length=10)]
 
 MAX_K = 100_000
 _MAX_DIVERSE_K = 1000
@@ -67,7 +69,27 @@ class CsrVectors(Strict):
 
 
 class WithVectors(Strict):
+    _other_forms: ClassVar[tuple[str, ...]] = ()
+
     vectors: list[list[float]] | Base64Vectors | CsrVectors | None = None
+    records: Annotated[list[dict[str, Any]], Field(fail_fast=True)] | None = Field(
+        None, description="Objects by column name, in place of `vectors`."
+    )
+    record: dict[str, Any] | None = Field(None, description="One, in place of `records`.")
+    columns: GivenRoles = Field({})
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        names = ("vector", "vectors", "record", "records", *self._other_forms)
+        if len(forms := [name for name in names if getattr(self, name, None) is not None]) > 1:
+            raise ValueError(f"send `{forms[0]}` or `{forms[1]}`, not both")
+        if self.columns and self.sent_records is None:
+            raise ValueError("`columns` goes with `records`")
+        return self
+
+    @property
+    def sent_records(self) -> list[dict[str, Any]] | None:
+        return self.records if self.record is None else [self.record]
 
 
 class Truths(WithVectors):
@@ -78,9 +100,6 @@ class Truths(WithVectors):
 class RowFields(Truths):
     ids: Ids | None = Field(None, description="All strings or all integers. Left out, ids count up from 0.")
     metadata: Annotated[list[dict[str, Any] | None], Field(fail_fast=True)] | None = None
-
-    def sent(self, vectors: Matrix) -> Sent:
-        return Sent(vectors, self.ids, self.labels, self.metadata, self.targets)
 
 
 class RowsRequest(RowFields):
@@ -94,7 +113,7 @@ class CreateRequest(Changes):
 
 
 class FitRequest(Changes, RowFields):
-    """With `vectors` it creates the collection. Without, it fits everything again on the stored rows."""
+    """With `vectors` or `records` it creates the collection. Without, it fits everything again on the stored rows."""
 
     model_config = example(
         collection="wine",
@@ -115,7 +134,7 @@ class FitRequest(Changes, RowFields):
 
     @model_validator(mode="after")
     def _rows_need_vectors(self) -> Self:
-        if self.vectors is None and (
+        if (self.vectors, self.sent_records) == (None, None) and (
             self.replace or (self.ids, self.labels, self.targets, self.metadata) != (None,) * 4
         ):
             raise ValueError("`ids`, `labels`, `targets`, `metadata` and `replace` go with `vectors`, not with a refit")
@@ -126,18 +145,13 @@ class Queries(WithVectors):
     collection: Name = "default"
     vector: list[float] | None = Field(None, description="One query, in place of `vectors`.")
 
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        forms = [name for name in ("vector", "vectors", "ids") if getattr(self, name, None) is not None]
-        if len(forms) > 1:
-            raise ValueError(f"send `{forms[0]}` or `{forms[1]}`, not both")
-        return self
-
 
 class QueryRequest(Queries, Filtered):
     model_config = example(
         collection="wine", vector=[13.0, 1.2], k=2, filter={"year": {"$gte": 2015}}, include=["label"]
     )
+
+    _other_forms: ClassVar[tuple[str, ...]] = ("ids",)
 
     ids: Ids | None = Field(None, description="Stored rows as the queries, each left out of its own result.")
     k: int | None = Field(None, ge=1, le=MAX_K, description="10 when left out; with `radius`, no limit.")

@@ -16,7 +16,7 @@ from fastapi import Depends, Path, Request
 from app.api.access import Access
 from app.api.load import Load
 from app.api.outline import locate_vectors
-from app.api.replies import Description, Error
+from app.api.replies import Error, Loaded
 from app.collection.batcher import Batcher
 from app.collection.catalog import Catalog
 from app.collection.jobs import Jobs
@@ -26,8 +26,8 @@ from app.collection.upkeep import Upkeep
 from app.collection.warm_up import warm_up
 from app.config import Config
 from app.errors import Busy
+from app.index.arrays import Disk
 from app.index.pool import POOL
-from app.shard.buffer import MappedBuffer
 
 _PATIENCE = 120
 """Seconds that a request waits for a server that is starting."""
@@ -47,7 +47,7 @@ class Service:
         self.config, self.batcher, self.ready = config, Batcher(), False
         self.catalog = Catalog(config.data_dir, config.max_memory)
         self.access, self.load = Access(config), Load(config, self.catalog.room)
-        self.jobs: Jobs[Description | tuple[int, Error]] = Jobs()
+        self.jobs: Jobs[Loaded | tuple[int, Error]] = Jobs()
         self._upkeep = Upkeep(self.catalog.all, self.batcher.in_demand)
 
     @asynccontextmanager
@@ -55,7 +55,7 @@ class Service:
         """Loading goes on in the background, so that /health answers at once."""
         share_one_heap()
         POOL.resize(self.config.threads)
-        MappedBuffer.folder = self.catalog.directory.scratch_folder
+        Disk.folder = self.catalog.directory.scratch_folder
         sys.setswitchinterval(0.001)  # How long a fit's Python code may keep the event loop waiting for the GIL.
         self._loading = FITS.run(self._load)
         try:

@@ -100,7 +100,12 @@ def _rows(pieces: Iterator[bytes], depth: int) -> Doubles:
         if part is None or dim not in (None, part.shape[1]):
             part = _parse_slowly(piece, sum(map(len, parts)), dim)
         parts.append(part)
-    vectors = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return from_array(parts[0] if len(parts) == 1 else np.concatenate(parts))
+
+
+def from_array(vectors: Array) -> Array:
+    if vectors.ndim != 2 or vectors.dtype.kind != "f":
+        raise InvalidInput("invalid_frame", "the array `vectors` must be rows × features, of <f4 or <f8")
     if len(vectors) and not 0 < vectors.shape[1] <= MAX_DIM:
         message = f"vectors[0] has {vectors.shape[1]:,} values, but a vector has from 1 to {MAX_DIM:,}"
         raise TooLarge("too_many_features", message) if vectors.size else InvalidInput("dimension_mismatch", message)

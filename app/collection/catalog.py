@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from app.collection import founding
@@ -84,24 +85,30 @@ class Catalog:
                 self._discard(name, old)
             return new
 
-    def create(self, name: str, changes: Changes, rows: Rows, replace: bool) -> Collection:
-        return self._install(name, replace, lambda: founding.create(self.directory, self.room, name, changes, rows))
+    def create(self, name: str, settings: Settings, rows: Rows, replace: bool, whole: bool = True) -> Collection:
+        return self._install(
+            name, replace, partial(founding.create, self.directory, self.room, name, settings, rows, whole)
+        )
 
     def restore(self, name: str, upload: Path, replace: bool) -> Collection:
         return self._install(name, replace, lambda: founding.restore(self.directory, self.room, name, upload))
 
-    def ensure(self, name: str, changes: Changes, dim: int) -> Collection:
-        """An empty collection; or the one of that name, if it agrees with all that is stated."""
-        if not self._exists(name):
-            return self.create(name, changes, Rows.empty(dim, None, sparse=dim > MAX_DIM), replace=False)
+    def agreeing(self, name: str, changes: Changes, dim: int | None = None) -> Collection | None:
+        """The collection of this name, if there is one. It must agree with all that is stated."""
+        if not self._exists(self.aliases.get(name, name)):
+            return None
         fitted = (collection := self.get(name)).fitted
-        asked = fitted.settings.changed(changes)
-        has = {"dim": fitted.space.dim} | {field: getattr(fitted.settings, field) for field in Settings.model_fields}
-        for field, value in ({"dim": dim} | dict(asked)).items():
+        asked, has = dict(fitted.settings.changed(changes)), dict(fitted.settings) | {"dim": fitted.space.dim}
+        for field, value in (asked | {"dim": dim or has["dim"]}).items():
             if field != "usual_models" and value != has[field]:
                 message = f"collection '{name}' exists with another `{field}`; change it through /fit, or drop it"
                 raise Conflict("collection_exists", message)
         return collection
+
+    def ensure(self, name: str, changes: Changes, dim: int) -> Collection:
+        """An empty collection, unless there is one of that name."""
+        found = None if name in self.aliases else self.agreeing(name, changes, dim)
+        return found or self.create(name, Settings.new(changes), Rows.empty(dim, None, dim > MAX_DIM), replace=False)
 
     def drop(self, name: str) -> None:
         with self._claim(name, replace=True):

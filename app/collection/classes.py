@@ -39,6 +39,14 @@ class Classes:
         return len(self._labels)
 
     def encode(self, labels: Array) -> Array:
+        if len(set(map(type, labels))) == 1 and len(labels) > 100:
+            # With one type, true cannot be taken for 1, and the labels can be looked up as they are.
+            distinct = list(dict.fromkeys(labels))
+            codes = dict(zip(distinct, self._encode(distinct).tolist(), strict=True))
+            return np.fromiter(map(codes.__getitem__, labels), np.int32, len(labels))
+        return self._encode(labels)
+
+    def _encode(self, labels: Array | list[Label]) -> Array:
         keys = list(zip(map(type, labels), labels, strict=True))
         for key in dict.fromkeys(keys):
             if key not in self._codes:

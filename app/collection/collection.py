@@ -12,13 +12,13 @@ import numpy as np
 from app.collection.editing import Edit, Target
 from app.collection.fitted import Fitted
 from app.collection.following import followed, is_worn, recounted
-from app.collection.intake import Counters, Sent, check_id_kind, encode_metadata, numbered
+from app.collection.intake import Counters, check_id_kind, encode_metadata, numbered
 from app.collection.room import Room
 from app.collection.training import present_in, with_usual_models
-from app.errors import Conflict, NotFound
+from app.errors import Conflict, InvalidInput, NotFound
 from app.index.arrays import Array, Ints
 from app.index.watch import Watch
-from app.rows import Rows, objects, parse_metadata
+from app.rows import Rows, Sent, objects, parse_metadata
 from app.shard.messages import Held
 from app.sparse import Matrix
 from app.store.packing import row_bytes
@@ -81,6 +81,11 @@ class Collection:
             return rows.ids
 
     def update(self, target: Target, edit: Edit) -> int:
+        for column, _ in self.fitted.settings.layout.features:
+            if column.name in edit.set or column.name in edit.unset:
+                raise InvalidInput(
+                    "invalid_value", f"column {column.name!r} is in the vector; write the whole row again"
+                )
         with self.writing():
             old = self.find(target)
             if count := len(old.ids):

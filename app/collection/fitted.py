@@ -18,6 +18,7 @@ from app.index.kinds import ON_DISK
 from app.index.scaling import ScaleName
 from app.index.space import Space
 from app.index.watch import checkpoint
+from app.ingest.layout import Layout
 from app.models.base import Model
 from app.models.kinds import AnyModel
 from app.rows import Label, Rows
@@ -29,6 +30,7 @@ from app.store.reader import Reader
 from app.store.store import NOTHING
 
 _MOST_DENSIFIED = 2**26
+_PART_VALUES = 2**21
 
 
 class Source(NamedTuple):
@@ -44,7 +46,12 @@ class Source(NamedTuple):
     @classmethod
     def of(cls, rows: Rows) -> "Source":
         """Of a new collection."""
-        return cls(max(len(rows), 1), len(rows), lambda: iter([rows]), lambda numbers: rows.vectors[numbers])
+        size = 1 + _PART_VALUES * len(rows) // (rows.vectors.size + 1)
+
+        def parts() -> Iterator[Rows]:
+            return (rows[start : start + size] for start in range(0, max(len(rows), 1), size))
+
+        return cls(max(len(rows), 1), len(rows), parts, lambda numbers: rows.vectors[numbers])
 
     @classmethod
     def stored(cls, reader: Reader, through: int, size: int, empty: Rows) -> "Source":
@@ -98,17 +105,22 @@ class Fitted:
     ) -> Self:
         """With an empty shard, for rows like these."""
         correction = CORRECTIONS.get(settings.hubness_correction)
-        options = Options(space.metric, settings.kind == ON_DISK, correction, settings.collapse_duplicates)
-        shard = Shard(options, _placed(like[:0], space, classes), capacity)
+        options = Options(
+            space.metric, settings.kind == ON_DISK, correction, settings.collapse_duplicates, settings.layout.unfiltered
+        )
+        shard = Shard(options, _placed(like[:0], space, classes, settings.layout), capacity)
         return cls(name, settings, space, shard, classes, through)
 
     @classmethod
-    def on_rows(cls, name: str, settings: Settings, space: Space, classes: Classes, source: Source) -> Self:
-        """A new index, with no models yet."""
+    def on_rows(
+        cls, name: str, settings: Settings, space: Space, classes: Classes, source: Source, indexed: bool = True
+    ) -> Self:
+        """With no models yet."""
         parts = source.parts()
         fitted = cls.blank(name, settings, space, classes, first := next(parts), source.through, source.size)
         fitted.add(chain([first], parts))
-        fitted.shard.fit_index(settings.kind, settings.recall)
+        if indexed:
+            fitted.shard.fit_index(settings.kind, settings.recall)
         return fitted
 
     def begun_with(self, rows: Rows, through: int) -> "Fitted":
@@ -145,7 +157,9 @@ class Fitted:
         return self.space.place(self.conformed(vectors))
 
     def placed(self, rows: Rows) -> Placed:
-        return _placed(replace(rows, vectors=self.conformed(rows.vectors)), self.space, self.classes)
+        return _placed(
+            replace(rows, vectors=self.conformed(rows.vectors)), self.space, self.classes, self.settings.layout
+        )
 
     def add(self, parts: Iterable[Rows], removed: Ints = NOTHING) -> None:
         self.shard.write(map(self.placed, parts), removed)
@@ -179,9 +193,10 @@ class Fitted:
         return revived(whole)
 
 
-def _placed(rows: Rows, space: Space, classes: Classes) -> Placed:
+def _placed(rows: Rows, space: Space, classes: Classes, layout: Layout) -> Placed:
     checkpoint()
-    vectors, fields = space.place(rows.vectors), flatten(rows.ids, rows.labels, rows.metadata)
+    vectors = space.place(rows.vectors)
+    fields = flatten(rows.ids, rows.labels, rows.metadata, layout.cells_in(rows.vectors, layout.unfiltered))
     return Placed(
         Held(rows.numbers, rows.origins, rows.ids, classes.encode(rows.labels), rows.targets, rows.metadata),
         vectors,

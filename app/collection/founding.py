@@ -1,8 +1,12 @@
 """How a collection comes to be: from rows, from its folder, or from a backup."""
 
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +17,8 @@ from app.collection.fitted import Fitted, Source
 from app.collection.following import recounted
 from app.collection.intake import Counters
 from app.collection.room import Room
-from app.collection.settings import Changes, Settings
-from app.collection.training import trained
+from app.collection.settings import Settings
+from app.collection.training import present_in, trained, with_usual_models
 from app.errors import Cancelled, InvalidInput, NoRoom, Unreadable
 from app.index.watch import checkpoint, stage
 from app.rows import Rows
@@ -24,23 +28,42 @@ from app.store.reader import Reader
 from app.store.store import FILE, Store, reading
 
 
-def create(directory: DataDirectory, room: Room, name: str, changes: Changes, rows: Rows) -> Collection:
-    settings, counters = Settings().changed(changes), Counters().after(rows)
-    room.require(memory=2 * footprint(rows), disk=footprint(rows) + 2**16)
-    source = Source.of(rows)
-    with stage(0.05, 0.6):
-        fitted = Fitted.on_rows(name, settings, settings.space([rows.vectors]), Classes(), source)
-    with stage(0.6, 0.95):
-        fitted = trained(fitted, fitted.shard, source, room, changes.models or ())
+def _first_fit(room: Room, name: str, settings: Settings, rows: Rows, whole: bool) -> Fitted:
+    source, space = Source.of(rows), settings.space([rows.vectors])
+    try:
+        with stage(0.05, 0.6):
+            fitted = Fitted.on_rows(name, settings, space, Classes(), source, indexed=whole)
+    except InvalidInput:
+        space.place(rows.vectors)  # A bad value is named by its place among all the rows, and not within its part.
+        raise
     fitted.shard.check_columns()
-    fitted = replace(fitted, asked_at=counters.sequence if len(rows) else None)
-    with directory.scratch() as draft:
-        Store.create(draft, {"counters": counters._asdict(), "fit": fitted.record()}, [rows])
+    if not whole:
+        return with_usual_models(fitted, present_in(rows))
+    with stage(0.6, 0.95):
+        return replace(trained(fitted, fitted.shard, source, room, settings.models), asked_at=len(rows) or None)
+
+
+def create(directory: DataDirectory, room: Room, name: str, settings: Settings, rows: Rows, whole: bool) -> Collection:
+    """Unless it is to be `whole`, the index and the models' tuning are left to the background."""
+    counters, size, failed = Counters().after(rows), footprint(rows), threading.Event()
+    room.require(memory=2 * size, disk=size + 2**16)
+    with directory.scratch() as draft, ThreadPoolExecutor(1, "store") as beside:
+        stored = beside.submit(
+            Store.create, draft, {}, takewhile(lambda _: not failed.is_set(), Source.of(rows).parts())
+        )
+        try:
+            fitted = _first_fit(room, name, settings, rows, whole)
+        except BaseException:
+            failed.set()
+            raise
+        stored.result()
+        with closing(Store(draft, "rwc")) as store:
+            store.commit({"counters": counters._asdict(), "fit": fitted.record()})
         for each in fitted.family:
             IndexCache(draft).save(each.index_token, each.shard.index_arrays())
         checkpoint()
         collection = Collection(Store(directory.publish(draft, name)), counters, fitted, room)
-    collection.compacted = True
+    collection.compacted, collection.last_write = True, time.monotonic()
     return collection
 
 

@@ -10,21 +10,10 @@ import orjson
 from app.errors import InvalidInput, TooLarge
 from app.index.arrays import Array
 from app.index.space import check_values
-from app.rows import NO_METADATA, Id, Label, Rows, objects
-from app.sparse import Matrix
+from app.rows import NO_METADATA, Id, Rows, Sent, objects
 
 MAX_METADATA_BYTES = 2**20
 _LARGEST_ID = 2**63 - 1
-
-
-class Sent(NamedTuple):
-    """Rows as a request gives them."""
-
-    vectors: Matrix
-    ids: Sequence[Id] | None = None
-    labels: Sequence[Label | None] | None = None
-    metadata: Sequence[dict[str, Any] | None] | None = None
-    targets: Sequence[float | None] | None = None
 
 
 class Counters(NamedTuple):
@@ -98,8 +87,8 @@ def numbered(sent: Sent, counters: Counters) -> Rows:
             message = f"{name} has {len(column)} entries, but there are {count} vectors; send one for each"
             raise InvalidInput("length_mismatch", message)
     check_values(sent.vectors)
-    labels = objects(sent.labels or [None] * count)
+    labels = np.full(count, None) if sent.labels is None else objects(sent.labels)
     metadata = encode_metadata(sent.metadata) if sent.metadata else objects([NO_METADATA] * count)
-    targets = np.array(sent.targets, np.float64) if sent.targets else np.full(count, np.nan)
+    targets = np.full(count, np.nan) if sent.targets is None else np.array(sent.targets, np.float64)
     numbers = np.arange(counters.sequence, counters.sequence + count)
     return Rows(numbers, numbers, _ids(sent.ids, count, counters), sent.vectors, labels, targets, metadata)

@@ -13,6 +13,7 @@ from app.index.kinds import IndexKind, check_kind
 from app.index.metrics import METRICS, MetricName
 from app.index.scaling import ScaleName
 from app.index.space import Space
+from app.ingest.layout import Layout
 from app.models.kinds import ModelSettings
 from app.sparse import Matrix, Sparse
 from app.strict import Name, Strict
@@ -65,6 +66,15 @@ class Settings(BaseModel):
     models: dict[str, ModelSettings] = {}
     usual_models: bool = True
     """Whether labels and targets bring a kNN model unasked. They do until a user names or drops models."""
+    layout: Layout = Layout()
+
+    @classmethod
+    def new(cls, changes: Changes, layout: Layout | None = None) -> Self:
+        """A table's columns come in different units, so they are scaled unless the metric depends on the origin."""
+        layout = layout or Layout()
+        scaled = layout.features and changes.metric not in ("cosine", "inner_product")
+        usual = cls(layout=layout, feature_names=layout.feature_names, scale="standard" if scaled else "none")
+        return usual.changed(changes)
 
     def changed(self, changes: Changes) -> Self:
         index = changes.index if isinstance(changes.index, IndexChanges) else IndexChanges(kind=changes.index)
@@ -74,6 +84,10 @@ class Settings(BaseModel):
         new = self.model_copy(update={name: value for name, value in named.items() if value is not None})
         if changes.p is not None and new.metric != "minkowski":
             raise InvalidInput("invalid_value", f'`p` goes with "metric": "minkowski", but the metric is {new.metric}')
+        if self.layout.features and new.feature_names != self.feature_names:
+            raise InvalidInput(
+                "invalid_value", "a table's features are named by its columns; leave out `feature_names`"
+            )
         if (new.metric, new.hubness_correction) == ("inner_product", "local_scaling"):
             raise InvalidInput("unsupported_metric", "local_scaling needs distances that are never negative; use csls")
         return new.model_copy(update={"p": (new.p or 2.0) if new.metric == "minkowski" else None})
@@ -108,7 +122,8 @@ class Settings(BaseModel):
         if self.reduce * dim > _MOST_BASIS:
             message = f"reduce × features is at most {_MOST_BASIS:,}; keep {_MOST_BASIS // dim} components or fewer"
             raise TooLarge("too_many_components", message)
-        return Space.fit(metric, self.scale, parts, self.feature_weights(dim), self.reduce)
+        unscaled = self.layout.one_hot() if self.layout.features else None
+        return Space.fit(metric, self.scale, parts, self.feature_weights(dim), self.reduce, unscaled)
 
     def feature_weights(self, dim: int) -> Any:
         names, weights = self.feature_names, self.weights
@@ -120,6 +135,9 @@ class Settings(BaseModel):
             twice, _ = Counter(names).most_common(1)[0]
             raise InvalidInput("invalid_value", f"feature_names has {twice!r} more than once; give each its own name")
         if isinstance(weights, dict) and weights:
+            # A category's weight goes to each of its features.
+            columns = {column.name: column.feature_names for column, _ in self.layout.features}
+            weights = {each: weight for name, weight in weights.items() for each in columns.get(name, [name])}
             if unknown := [name for name in weights if name not in known]:
                 raise InvalidInput("invalid_value", f"weights names {unknown[0]!r}, which is not in `feature_names`")
             weights = [weights.get(name, 1.0) for name in names]

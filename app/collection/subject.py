@@ -8,7 +8,7 @@ import numpy as np
 from app.collection.classes import Classes
 from app.collection.collection import Collection
 from app.collection.fitted import Fitted, Source
-from app.collection.intake import Counters, Sent, numbered
+from app.collection.intake import Counters, numbered
 from app.collection.settings import Changes, Settings
 from app.diagnostics.concentration import Concentration, feature_shares
 from app.diagnostics.geometry import from_centroid
@@ -17,6 +17,7 @@ from app.diagnostics.measured import Measured
 from app.errors import InvalidInput
 from app.index.arrays import Array, Doubles, Ints, Neighbours
 from app.index.space import Space
+from app.rows import Sent
 from app.shard.correcting import FEW_ROWS
 from app.shard.messages import Held
 from app.sparse import Matrix

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar, TypeVarTuple
 
 T = TypeVar("T")
@@ -14,7 +15,7 @@ class Threads:
         self._executor = ThreadPoolExecutor(count, name)
 
     def run(self, function: Callable[[*Ts], T], *args: *Ts) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._executor, function, *args)
+        return asyncio.get_running_loop().run_in_executor(self._executor, copy_context().run, function, *args)
 
 
 READS = Threads("read", 64)

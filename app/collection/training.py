@@ -48,7 +48,7 @@ def with_usual_models(fitted: Fitted, present: list[str]) -> Fitted:
 
 
 def present_in(rows: Rows) -> list[str]:
-    has = {"label": any(label is not None for label in rows.labels), "target": not np.isnan(rows.targets).all()}
+    has = {"label": (rows.labels != None).any(), "target": not np.isnan(rows.targets).all()}  # noqa: E711
     return [name for name in has if has[name]]
 
 

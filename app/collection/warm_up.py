@@ -4,7 +4,7 @@ import numpy as np
 
 from app.collection.classes import Classes
 from app.collection.fitted import Fitted, Source
-from app.collection.intake import Counters, Sent, numbered
+from app.collection.intake import Counters, numbered
 from app.collection.settings import Settings
 from app.index.arrays import EVERY_ROW, Neighbours
 from app.index.corrections import CorrectionName
@@ -14,6 +14,7 @@ from app.index.metrics import EUCLIDEAN
 from app.models.calibration import SOFTMAX
 from app.models.examples import Nearest
 from app.models.knn import Knn
+from app.rows import Sent
 from app.shard.messages import Search, Shaping
 from app.sparse import Matrix, Sparse
 

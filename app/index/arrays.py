@@ -1,11 +1,16 @@
 """Names for the arrays that searches take and give, and memory laid out for them."""
 
 import math
+import os
+import tempfile
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from app.errors import NoRoom
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float32]
@@ -13,6 +18,7 @@ Doubles: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 
+LARGEST_SENT = float(np.finfo(np.float32).max)
 LINE = 64
 """Bytes in a cache line."""
 
@@ -46,6 +52,28 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     raw = np.empty(size + LINE, np.uint8)
     start = -raw.ctypes.data % LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Disk:
+    folder: Path | None = None
+    """Where mapped arrays are kept."""
+
+
+def mapped(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An array in a file with no name, which the system pages in and out, and deletes with the last view."""
+    if not (size := math.prod(shape) * np.dtype(dtype).itemsize):
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile(dir=Disk.folder) as file:
+        try:
+            os.posix_fallocate(file.fileno(), 0, size)  # Or a full disk would show as SIGBUS at some later write.
+        except OSError as error:
+            raise NoRoom("disk_full", f"the rows cannot be mapped from disk ({error.strerror}); free some") from error
+        return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
+
+
+def spacious(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An unfilled array for rows that are passing through, on disk if it is large."""
+    return (mapped if math.prod(shape) > 2**25 else np.empty)(shape, dtype)
 
 
 def grown(array: Array, length: int) -> Array:

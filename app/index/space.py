@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, PlainSerializer, model_validator
 
 from app.errors import InvalidInput
-from app.index.arrays import Array, Doubles, Floats
+from app.index.arrays import LARGEST_SENT, Array, Doubles, Floats, Mask
 from app.index.jit import kernel
 from app.index.metrics import COSINE, MANHATTAN
 from app.index.pool import POOL
@@ -17,7 +17,6 @@ from app.index.scaling import ScaleName, measure_scale, precise_centre
 from app.index.stored import Stored
 from app.sparse import Matrix, Sparse
 
-LARGEST_SENT = float(np.finfo(np.float32).max)
 LARGEST_PLACED = 1e15
 """Past this, a sum of squares could overflow float32."""
 _NO_BASIS = np.empty((0, 0), np.float32)
@@ -96,10 +95,20 @@ class Space(BaseModel, frozen=True):
         return self
 
     @classmethod
-    def fit(cls, metric: float, scale: ScaleName, parts: Sequence[Matrix], weights: Any = 1.0, reduce: int = 0) -> Self:
+    def fit(
+        cls,
+        metric: float,
+        scale: ScaleName,
+        parts: Sequence[Matrix],
+        weights: Any = 1.0,
+        reduce: int = 0,
+        unscaled: Mask | None = None,
+    ) -> Self:
         """On vectors that `check_values` has passed, in one matrix or several."""
         count, dim, sparse = sum(map(len, parts)), parts[0].shape[1], isinstance(parts[0], Sparse)
         centre, spread = measure_scale(scale, parts) if scale != "none" and count else (np.zeros(dim), np.ones(dim))
+        if unscaled is not None:
+            centre[unscaled], spread[unscaled] = 0, 1
         factor = weights / spread
         if (metric >= MANHATTAN or (reduce and scale != "none")) and count and not sparse:
             # These distances are the same around any centre, or a scaling has moved the origin already.

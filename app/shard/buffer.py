@@ -1,14 +1,8 @@
 """Append-only columns."""
 
-import os
-import tempfile
-from pathlib import Path
-from typing import ClassVar
-
 import numpy as np
 
-from app.errors import NoRoom
-from app.index.arrays import Array, grown
+from app.index.arrays import Array, grown, mapped
 from app.sparse import Sparse
 
 
@@ -48,23 +42,10 @@ class Buffer:
 
 
 class MappedBuffer(Buffer):
-    """In a file with no name, which the system pages in and out, and deletes with the last view."""
-
-    folder: ClassVar[Path | None] = None
+    """On disk."""
 
     def _grown(self, values: Array, length: int) -> Array:
-        if not length:
-            return grown(values, length)
-        with tempfile.TemporaryFile(dir=self.folder) as file:
-            try:
-                # Without this, a full disk would show as SIGBUS at some later write.
-                os.posix_fallocate(file.fileno(), 0, length * values.itemsize * int(np.prod(values.shape[1:])))
-            except OSError as error:
-                raise NoRoom(
-                    "disk_full", f"the rows cannot be mapped from disk ({error.strerror}); free some"
-                ) from error
-            room = np.asarray(np.memmap(file, values.dtype, "r+", shape=(length, *values.shape[1:])))
-        room[: len(values)] = values
+        (room := mapped((length, *values.shape[1:]), values.dtype))[: len(values)] = values
         return room
 
     @property

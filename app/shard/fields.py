@@ -4,7 +4,7 @@ A list counts as itself and as each of its elements, so a row may appear more th
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -53,14 +53,14 @@ def encode(kind: str, values: Sequence[Any]) -> tuple[Array, Array]:
     if kind == "number":
         return split_numbers(values)
     if kind == "text":
-        return np.fromiter(map(hash, values), np.int64, len(values)), np.array(
-            [each.translate(_NO_NUL) for each in values], TEXT
-        )
+        plain = not any(chr(code) in joined for joined in ["".join(values)] for code in _NO_NUL)
+        texts = np.array(values if plain else [each.translate(_NO_NUL) for each in values], TEXT)
+        return np.fromiter(map(hash, values), np.int64, len(values)), texts
     nothing = np.zeros(len(values), np.bool_)
     return np.array(values, np.bool_) if kind == "bool" else nothing, nothing
 
 
-def _by_kind(rows: Sequence[int], values: Sequence[Any]) -> dict[str, tuple[Sequence[int], Sequence[Any]]]:
+def _by_kind(rows: Any, values: Any) -> dict[str, tuple[Sequence[int], Sequence[Any]]]:
     kinds = {KINDS[each] for each in set(map(type, values))}
     if len(kinds) == 1:
         return {kinds.pop(): (rows, values)}
@@ -88,27 +88,40 @@ def _collect(
             _collect(found, path, owners, [element for value in alike for element in value], listed=True)
 
 
-def flatten(ids: Array, labels: Array, metadata: Array) -> Fields:
+def _in_order(rows: Ints, values: Sequence[Any]) -> tuple[Ints, Sequence[Any]]:
+    if (np.diff(rows) >= 0).all():
+        return rows, values
+    order = np.argsort(rows, kind="stable")
+    return rows[order], [values[i] for i in order]
+
+
+def flatten(ids: Array, labels: Array, metadata: Array, cells: Mapping[str, tuple[Ints, Array]]) -> Fields:
+    """`cells` are a table's columns that went into the vectors. A null in the metadata marks one that was empty."""
     found: dict[Key, Any] = defaultdict(lambda: ([], []))
-    labelled, described = np.flatnonzero(labels != None), np.flatnonzero(metadata != np.array(NO_METADATA, object))  # noqa: E711
-    _collect(found, ID, range(len(ids)), ids.tolist())
-    _collect(found, LABEL, labelled.tolist(), labels[labelled].tolist())
+    described = np.flatnonzero(metadata != np.array(NO_METADATA, object))
     _collect(found, "", described.tolist(), parse_metadata(metadata[described]))
     found.pop(("", "object"), None)
-    fields: Fields = {}
-    for key, (rows, values) in found.items():
-        rows = np.array(rows, np.int64)
-        if (np.diff(rows) < 0).any():
-            order = np.argsort(rows, kind="stable")
-            rows, values = rows[order], [values[i] for i in order]
-        fields[key] = rows, values
+    fields = {key: _in_order(np.array(rows, np.int64), values) for key, (rows, values) in found.items()}
+    labelled = np.flatnonzero(labels != None)  # noqa: E711
+    flat = {ID: (np.arange(len(ids)), ids), LABEL: (labelled, labels[labelled])}
+    for path, (rows, values) in (flat | {f".{name}": each for name, each in cells.items()}).items():
+        if empty := fields.get((path, "null")):
+            rows, values = rows[kept := ~np.isin(rows, empty[0])], values[kept]
+        kinds: Any = (
+            _by_kind(rows, values) if values.dtype == object else {"number": (rows, values)} if len(rows) else {}
+        )
+        for kind, (some, alike) in kinds.items():
+            if other := fields.get((path, kind)):
+                some, alike = np.append(other[0], some), [*other[1], *alike]
+            fields[path, kind] = _in_order(np.asarray(some), alike)
     return fields
 
 
 class Columns:
     """They only grow, so a reader that stops at its own count of rows needs no lock."""
 
-    def __init__(self) -> None:
+    def __init__(self, unheld: frozenset[str] = frozenset()) -> None:
+        self.unheld = unheld
         self._buffers: dict[Key, list[Buffer]] = {}
 
     def count_with(self, fields: Fields) -> int:

@@ -27,6 +27,8 @@ class Table(NamedTuple):
     size: int
 
     def column(self, path: str, kind: str) -> Column | None:
+        if path[1:] in self.columns.unheld:
+            _refuse(f"'{path[1:]}' is one of too many number columns to filter on; copy it to a metadata column")
         parent, _, last = path.rpartition(".")
         while parent:
             if last.isdecimal() and self.columns.get(parent, "list", self.size):

@@ -48,6 +48,8 @@ class Options(NamedTuple):
     correction: int | None
     collapse: bool
     """Whether a search sees only the first of equal rows."""
+    unheld: frozenset[str]
+    """Columns of a table that its filters cannot see."""
 
 
 class Shaping(NamedTuple):

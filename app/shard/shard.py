@@ -45,7 +45,9 @@ class Shard:
         self._lock, self._audit, self._text_bytes = threading.Lock(), Audit(), 0
         unindexed = Searcher.build(options.metric, empty.rows, "brute", "there are no rows yet")
         counts, prints = np.zeros(0, np.int64), self._prints.values if self._prints else None
-        self._now = Snapshot(unindexed, empty.rows, empty.held, Columns(), self._alive.values, 0, counts, prints)
+        self._now = Snapshot(
+            unindexed, empty.rows, empty.held, Columns(options.unheld), self._alive.values, 0, counts, prints
+        )
 
     def pinned(self) -> "Shard":
         """This version, to search, whatever is written later."""

@@ -63,7 +63,7 @@ def unpack_vectors(dtype: str, blob: bytes, count: int) -> Matrix:
 
 
 def pack(rows: Rows) -> Iterator[tuple[Any, ...]]:
-    starts = np.unique(np.cumsum(row_bytes(rows)) // BATCH_BYTES, return_index=True)[1].tolist()
+    starts = np.flatnonzero(np.diff(np.cumsum(row_bytes(rows)) // BATCH_BYTES, prepend=-1)).tolist()
     for start, stop in zip(starts, [*starts[1:], len(rows)], strict=False):
         part = rows[start:stop]
         dtype, vectors = _pack_vectors(part.vectors)

@@ -1,4 +1,6 @@
 import json
+import logging
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -7,8 +9,10 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from app.api import service
+from app.api.logs import JsonLines
 from app.config import Config
 from app.main import create_app
+from loadtest.server import Server
 from tests.oracle import refusal
 
 OPENAPI = Path(__file__).parents[2] / "docs" / "openapi.json"
@@ -57,16 +61,50 @@ def test_every_openapi_example_runs(server):
     for method, path, entry in [call for call in calls if call[0] != "delete"] + [
         call for call in calls[::-1] if call[0] == "delete"
     ]:
-        values = {each["name"]: each["schema"].get("examples", [job])[0] for each in entry.get("parameters", [])}
-        content, sent = entry.get("requestBody", {}).get("content", {}), {}
+        parameters = entry.get("parameters", [])
+        values = {each["name"]: each["schema"].get("examples", [job])[0] for each in parameters}
+        content = entry.get("requestBody", {}).get("content", {})
+        sent = {"params": {each["name"]: each["example"] for each in parameters if "example" in each}}
         if "application/json" in content:
             schema = content["application/json"]["schema"]["$ref"].rpartition("/")[2]
             (sent["json"],) = document["components"]["schemas"][schema]["examples"]
         elif content:
-            sent = {
-                "content": server.http.get("/collections/wine/backup").content,
-                "params": {"replace": values["replace"]},
-            }
+            sent["content"] = server.http.get(
+                f"/collections/wine/{'backup' if 'restore' in path else 'export'}"
+            ).content
         reply = server.http.request(method, path.format(**values), **sent)
         assert reply.is_success, (path, reply.text)
     assert "swagger" in server.http.get("/docs").text
+
+
+def test_logs_are_json_with_request_ids_and_hold_no_key_or_vector(tmp_path, capfd):
+    key, value = "key-7f3a9", 31415.926
+    with Server.nearwise(tmp_path, "--log-requests", env={"NEARWISE_API_KEY": key}) as server:
+        server.http.headers["authorization"] = f"Bearer {key}"
+        replies = [
+            server.http.post("/fit", json={"vectors": [[value]]}, headers={"x-request-id": "mine-1"}),
+            server.http.post("/query", json={"vector": [value]}),
+            server.http.post("/query", json={"vector": [value], "k": value}, headers={"x-request-id": "no spaces"}),
+            server.http.get(f"/collections?key={key}", headers={"authorization": f"Bearer {key}!"}),
+        ]
+    text = capfd.readouterr().err
+    assert key not in text
+    assert str(value) not in text
+    lines = {line.get("request_id"): line for line in map(json.loads, text.splitlines())}
+    ids = [reply.headers["x-request-id"] for reply in replies]
+    assert (ids[0], len(set(ids)), "no spaces" in ids) == ("mine-1", 4, False)
+    assert [(lines[id]["path"], lines[id]["status"], lines[id].get("code")) for id in ids] == [
+        ("/fit", 200, None),
+        ("/query", 200, None),
+        ("/query", 422, "invalid_value"),
+        ("/collections", 401, "invalid_key"),
+    ]
+
+
+def test_a_logged_fault_has_its_stack_but_not_its_message():
+    try:
+        float("[0.25, 0.75]")
+    except ValueError:
+        record = logging.makeLogRecord({"msg": "failed", "levelname": "ERROR", "exc_info": sys.exc_info()})
+    line = JsonLines().format(record)
+    assert (json.loads(line)["error"], len(json.loads(line)["stack"]), "[0.25" in line) == ("ValueError", 1, False)

@@ -7,9 +7,10 @@ import pytest
 from app.collection.batcher import Batcher
 from app.collection.classes import Classes
 from app.collection.fitted import Fitted, Source
-from app.collection.intake import Counters, Sent, numbered
+from app.collection.intake import Counters, numbered
 from app.collection.settings import Settings
 from app.errors import InvalidInput
+from app.rows import Sent
 from app.shard.messages import Search
 from tests import oracle
 

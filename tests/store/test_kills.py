@@ -7,7 +7,8 @@ from collections import Counter
 import httpx
 import numpy as np
 
-from app.collection.intake import Counters, Sent, numbered
+from app.collection.intake import Counters, numbered
+from app.rows import Sent
 from app.store import store
 from loadtest.server import Server
 from tests.oracle import column

@@ -1,0 +1,1 @@
+"""Users' files and records into rows, and rows back into files."""
