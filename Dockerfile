@@ -3,7 +3,14 @@ RUN pip install --no-cache-dir uv
 WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY app app
+COPY nearwise nearwise
 RUN UV_PROJECT_ENVIRONMENT=/opt/nearwise uv sync --no-dev --no-editable --compile-bytecode
+
+FROM build AS locust
+RUN uv pip install --python /opt/nearwise locust
+COPY loadtest loadtest
+USER 10001
+ENTRYPOINT ["/opt/nearwise/bin/python", "-m", "locust", "-f", "loadtest/locustfile.py"]
 
 FROM python:3.12-slim
 COPY --from=build /opt/nearwise /opt/nearwise

@@ -13,5 +13,15 @@ services:
     restart: unless-stopped
     stop_grace_period: 60s
 
+  locust:
+    profiles: [load]
+    build: { context: ., target: locust }
+    command: --headless -H http://nearwise:8000 -u 16 -r 16 -t 60s
+    environment:
+      NEARWISE_API_KEY: ${NEARWISE_API_KEY:-}
+      LOCUST_SCENARIO: ${LOCUST_SCENARIO:-mixed}
+    depends_on:
+      nearwise: { condition: service_healthy }
+
 volumes:
   data:

@@ -11,7 +11,7 @@ from nearwise.flow import Progress
 from nearwise.frames import to_json
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_WIDEST, _MOST_COLUMNS = 80, 40
+_WIDEST, _MOST_COLUMNS, _MOST_GAPS = 80, 40, 3
 
 
 def printable(text: str) -> str:
@@ -55,7 +55,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]
 def _gaps(reply: dict[str, Any]) -> Iterator[str]:
     for field, what in (("filled", "Empty cells filled in"), ("unseen", "Categories not seen before")):
         if counts := reply.get(field):
-            yield f"{what}: {', '.join(f'{count:,} in {name}' for name, count in counts.items())}."
+            told, more = [f"{count:,} in {name}" for name, count in counts.items()], len(counts) - _MOST_GAPS
+            yield f"{what}: {', '.join(told[:_MOST_GAPS])}{f', and some in {more} more columns' * (more > 0)}."
 
 
 def description(about: dict[str, Any]) -> Iterator[str]:

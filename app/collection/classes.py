@@ -39,7 +39,9 @@ class Classes:
         return len(self._labels)
 
     def encode(self, labels: Array) -> Array:
-        if len(set(map(type, labels))) == 1 and len(labels) > 100:
+        if len(labels) > 100 and (labels == None).all():  # noqa: E711
+            return np.full(len(labels), NO_CLASS, np.int32)
+        if len(labels) > 100 and len(set(map(type, labels := labels.tolist()))) == 1:
             # With one type, true cannot be taken for 1, and the labels can be looked up as they are.
             distinct = list(dict.fromkeys(labels))
             codes = dict(zip(distinct, self._encode(distinct).tolist(), strict=True))

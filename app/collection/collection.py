@@ -31,7 +31,7 @@ _SECONDS_TO_INDEX_A_ROW = 2e-5
 
 def footprint(rows: Rows) -> int:
     """Roughly the bytes that rows take on disk, or in memory with their index and columns."""
-    return int(row_bytes(rows).sum()) + 2 * sum(map(len, rows.metadata))
+    return int(row_bytes(rows).sum()) + 2 * sum(map(len, rows.metadata.tolist()))
 
 
 class Collection:

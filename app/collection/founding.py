@@ -48,9 +48,8 @@ def create(directory: DataDirectory, room: Room, name: str, settings: Settings, 
     counters, size, failed = Counters().after(rows), footprint(rows), threading.Event()
     room.require(memory=2 * size, disk=size + 2**16)
     with directory.scratch() as draft, ThreadPoolExecutor(1, "store") as beside:
-        stored = beside.submit(
-            Store.create, draft, {}, takewhile(lambda _: not failed.is_set(), Source.of(rows).parts())
-        )
+        parts = takewhile(lambda _: not failed.is_set(), Source.of(rows).parts())
+        stored = beside.submit(Store.create, draft, {}, parts, size)
         try:
             fitted = _first_fit(room, name, settings, rows, whole)
         except BaseException:

@@ -34,7 +34,7 @@ class Counters(NamedTuple):
         return Counters(self.sequence + len(rows), next_id, text, self.rows + len(rows) - removed)
 
 
-def to_json(value: Any, where: str) -> bytes:
+def to_json(value: Any, field: str, row: int | None = None) -> bytes:
     """JSON that reads back as the same value."""
     try:
         text = orjson.dumps(value)
@@ -43,13 +43,14 @@ def to_json(value: Any, where: str) -> bytes:
             return text
     except TypeError:
         pass
+    where = field if row is None else f"{field}[{row}]"
     raise InvalidInput("invalid_value", f"{where} holds NaN, infinity or an integer past 64 bits; send it as a string")
 
 
 def encode_metadata(metadata: Sequence[dict[str, Any] | None]) -> Array:
     # orjson's results keep a buffer of 1 KiB or more, so each is copied to one of its own size.
     texts = [
-        bytes(memoryview(to_json(each, f"metadata[{i}]"))) if each else NO_METADATA for i, each in enumerate(metadata)
+        bytes(memoryview(to_json(each, "metadata", i))) if each else NO_METADATA for i, each in enumerate(metadata)
     ]
     if len(longest := max(texts, key=len, default=b"")) > MAX_METADATA_BYTES:
         message = f"metadata[{texts.index(longest)}] takes {len(longest):,} bytes; the limit is {MAX_METADATA_BYTES:,}"
@@ -88,7 +89,7 @@ def numbered(sent: Sent, counters: Counters) -> Rows:
             raise InvalidInput("length_mismatch", message)
     check_values(sent.vectors)
     labels = np.full(count, None) if sent.labels is None else objects(sent.labels)
-    metadata = encode_metadata(sent.metadata) if sent.metadata else objects([NO_METADATA] * count)
+    metadata = encode_metadata(sent.metadata) if sent.metadata else objects([NO_METADATA]).repeat(count)
     targets = np.full(count, np.nan) if sent.targets is None else np.array(sent.targets, np.float64)
     numbers = np.arange(counters.sequence, counters.sequence + count)
     return Rows(numbers, numbers, _ids(sent.ids, count, counters), sent.vectors, labels, targets, metadata)

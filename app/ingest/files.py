@@ -85,7 +85,7 @@ def _read(path: Path, options: Reading, known: Roles, require: Callable[[int], N
         return read_arrow(path, require, streamed=start[0] == 0xFF)
     require(3 * path.stat().st_size)
     with path.open(encoding=options.encoding) as file:
-        if re.match(r"\s*(\{|\[\s*[\[\]{\d-])", file.read(4096)):
+        if re.match(r"(\s*(#|//|```).*\n)*\s*(\{|\[\s*[\[\]{\d-])", file.read(4096)):
             return _read_json(path, options.encoding)
     roles = {**known, **options.columns}
     return read_delimited(path, options, lambda name: (role_by_name(name, roles) or ["number"])[0] == "number")

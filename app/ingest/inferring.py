@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeAlias, cast
 import numpy as np
 
 from app.errors import InvalidInput, TooLarge
+from app.index.arrays import Array
 from app.ingest.cells import SAMPLED, Cells
 from app.ingest.layout import Column, Layout, Role, category_key
 from app.ingest.table import Table, key_of
@@ -80,11 +81,19 @@ def _roles(table: Table, given: Roles) -> dict[str, tuple[Role, str]]:
     return {key: role or ("metadata", "another column is the vector") for key, role in named.items()}
 
 
+def _median(values: Array) -> float:
+    """Of a copy that it may shuffle. NumPy's own asks for several ranks at once, which is four times slower."""
+    if not len(values):
+        return 0.0
+    values.partition(middle := len(values) // 2)
+    return float(values[middle] if len(values) % 2 else values[:middle].max() / 2 + values[middle] / 2)
+
+
 def _learned(cells: Cells, role: Role, reason: str) -> Column:
     learned: dict[str, Any] = {}
     if role == "number":
         numbers = np.asarray(cells.numbers(), np.float64)
-        learned["fill"] = float(np.median(known)) if len(known := numbers[np.isfinite(numbers)]) else 0.0
+        learned["fill"] = _median(numbers[np.isfinite(numbers)])
     elif role in ("category", "label", "metadata"):
         values = cells.values()
         learned["text"] = str in (kinds := set(map(type, values)))

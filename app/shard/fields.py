@@ -127,11 +127,13 @@ class Columns:
     def count_with(self, fields: Fields) -> int:
         return len(self._buffers) + sum(key not in self._buffers for key in fields)
 
-    def append(self, fields: Fields, first: int) -> None:
+    def append(self, fields: Fields, first: int, added: int, capacity: int) -> None:
+        """A field that each of the `added` rows has is given room for `capacity` rows at once."""
         for (path, kind), (rows, values) in fields.items():
             column = Column((first + rows).astype(np.int32), *encode(kind, values))
             if (path, kind) not in self._buffers:
-                self._buffers[path, kind] = [Buffer(array[:0]) for array in column._asdict().values()]
+                room = capacity if len(rows) == added and not first else 0
+                self._buffers[path, kind] = [Buffer(array[:0], room) for array in column._asdict().values()]
             # `rows` grows last, so a reader finds a value for each row it sees.
             for i in reversed(range(len(column))):
                 self._buffers[path, kind][i].append(column[i])

@@ -41,6 +41,7 @@ class Shard:
         self._alive = Buffer(np.empty(0, np.bool_), capacity)
         self._prints = Buffer(np.empty(0, np.uint64), capacity) if options.collapse else None
         self._corrector = None if options.correction is None else Corrector(options.correction)
+        self._capacity = capacity
         self._positions: dict[Id, int] | None = None
         self._lock, self._audit, self._text_bytes = threading.Lock(), Audit(), 0
         unindexed = Searcher.build(options.metric, empty.rows, "brute", "there are no rows yet")
@@ -81,14 +82,14 @@ class Shard:
         if len(gone):
             self._alive.detach()[gone] = False
         for part in parts:
-            before.columns.append(part.fields, len(self._rows.values))
+            before.columns.append(part.fields, len(self._rows.values), len(part.rows), self._capacity)
             for buffer, values in zip(self._held, part.held._asdict().values(), strict=True):
                 buffer.append(values)
             self._rows.append(part.rows)
             self._alive.append(np.ones(len(part.rows), np.bool_))
             if self._prints:
                 self._prints.append(fingerprints(part.rows))
-            self._text_bytes += sum(map(len, part.held.metadata))
+            self._text_bytes += sum(map(len, part.held.metadata.tolist()))
         held, first = Held(*(buffer.values for buffer in self._held)), len(before.rows)
         counts = _recounted(before.class_counts, held.classes[first:], held.classes[gone])
         with self._lock:

@@ -35,7 +35,7 @@ def verify(checksum: int, *blobs: Any) -> None:
 def row_bytes(rows: Rows) -> Any:
     vectors = rows.vectors
     sizes = np.diff(vectors.indptr) * 12 if isinstance(vectors, Sparse) else vectors.shape[1] * vectors.itemsize
-    return np.fromiter(map(len, rows.metadata), np.int64, len(rows)) + sizes + _ROW_BYTES
+    return np.fromiter(map(len, rows.metadata.tolist()), np.int64, len(rows)) + sizes + _ROW_BYTES
 
 
 def _pack_vectors(vectors: Matrix) -> tuple[str, Any]:

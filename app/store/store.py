@@ -22,7 +22,6 @@ FILE = "store.sqlite"
 NOTHING: Ints = np.empty(0, np.int64)
 
 _SCHEMA = f"""
-PRAGMA page_size = 8192;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA user_version = {FORMAT};
 CREATE TABLE state (key TEXT PRIMARY KEY, checksum INTEGER NOT NULL, json BLOB NOT NULL) STRICT;
@@ -76,10 +75,13 @@ class Store:
         self._settings = ""
 
     @classmethod
-    def create(cls, folder: Path, state: Mapping[str, Any], parts: Iterable[Rows]) -> None:
-        """In a folder that nothing reads yet, so the rows need no log and are written once."""
+    def create(cls, folder: Path, state: Mapping[str, Any], parts: Iterable[Rows], size: int = 0) -> None:
+        """In a folder that nothing reads yet, so the rows need no log and are written once. `size` is a guess.
+
+        Large pages take fewer system calls to fill, but make each small write dearer.
+        """
         with closing(cls(folder, "rwc")) as store, full_disk_as_no_room():
-            store._writer.executescript(_SCHEMA)
+            store._writer.executescript(f"PRAGMA page_size = {32768 if size > 2**26 else 8192}; {_SCHEMA}")
             store.commit(state, parts)
 
     @contextmanager
@@ -116,8 +118,9 @@ class Store:
                 writer.executemany(INSERT, pack(Rows.join(parts)) if parts else ())
             yield
         with full_disk_as_no_room():
+            (page,) = self._writer.execute("PRAGMA page_size").fetchone()
             while self._writer.execute("PRAGMA freelist_count").fetchone()[0]:
-                self._writer.executescript(f"PRAGMA incremental_vacuum({_STEP_BYTES // 8192})")
+                self._writer.executescript(f"PRAGMA incremental_vacuum({_STEP_BYTES // page})")
                 yield
             # With a reader at work this gives up at once, and a later checkpoint empties the log.
             self._writer.executescript(

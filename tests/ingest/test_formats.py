@@ -98,6 +98,7 @@ def test_nothing_is_unpickled(server, name, tmp_path):
         (saved(np.savez, a=np.ones((2, 2)), labels=np.ones(3)), "", "'labels' has 3"),
         (b'{"v": [1, 2]}\n\n{"v": [1, "x"]}\n', "", "line 3, column 'v'"),
         (b'{"v": [1, 2]}\n{"v": [1, 2]\n', "", "line 2"),
+        (b'# rows\n{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n', "", "line 1, column 1 is not JSON"),
         (b"a\n1\n", "?metrik=cosine", "did you mean 'metric'"),
         (b"a\n1\n", '?columns={"b":"label"}', "'b'"),
         (b"a\n1\n", "?encoding=rot13", "no encoding"),
