@@ -8,6 +8,8 @@ import platformdirs
 from pydantic import ByteSize, Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+MAX_SHARDS, MAX_REPLICAS = 1024, 16
+
 
 class Config(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="NEARWISE_", env_ignore_empty=True, hide_input_in_errors=True)
@@ -23,6 +25,9 @@ class Config(BaseSettings):
     read_key: SecretStr | None = None
     allow_keyless: bool = False
     log_requests: bool = False
+    ray_address: str | None = None
+    shards: int = Field(1, ge=1, le=MAX_SHARDS)
+    replicas: int = Field(1, ge=1, le=MAX_REPLICAS)
 
     @field_validator("api_key", "read_key")
     @classmethod

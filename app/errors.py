@@ -8,6 +8,9 @@ class NearwiseError(Exception):
         super().__init__(message)
         self.code = code
 
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (self.code, str(self))
+
 
 class InvalidInput(NearwiseError):
     """The request cannot be right, whatever the server's state."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearwise.frames import to_json
 
+SINGULAR = {"ids": "id", "labels": "label", "targets": "target"}
 OTHER_COLUMNS = "columns.json"
 """A member for the columns that no array could hold without pickle: an object of lists."""
 

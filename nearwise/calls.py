@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from numpy.typing import NDArray
 
-from nearwise.archive import write_archive
+from nearwise.archive import SINGULAR, write_archive
 from nearwise.data import CHUNK_BYTES, Batch, as_list
 from nearwise.errors import InvalidInput, NearwiseError
 from nearwise.flow import Flow, Progress, Request, finish, post, send
@@ -89,15 +89,14 @@ def fit(
         return (yield from finish((yield from post("/fit", fields)), progress))
     with tempfile.TemporaryFile() as file:
         if batch.form == "vectors":
-            write_archive(file, batch.rows, batch.columns)
+            # A URL could not hold a long list of names.
+            names = {"feature_names": settings.pop("feature_names")} if settings.get("feature_names") else {}
+            write_archive(file, batch.rows, batch.columns | names)
         else:
-            beside = {field.removesuffix("s"): values for field, values in batch.columns.items()}
+            beside = {SINGULAR.get(field, field): values for field, values in batch.columns.items()}
             for i, record in enumerate(batch.rows):
                 file.write(to_json({**record, **{field: values[i] for field, values in beside.items()}}) + b"\n")
-        # A URL cannot hold a long list of names, so they follow in a refit, which keeps the index.
-        names = settings.pop("feature_names") if len(to_json(settings.get("feature_names"))) > 10_000 else None
-        done = yield from _upload(_path(name, "import"), file, {"wait": False, "add": False} | settings, progress)
-    return (yield from fit(name, feature_names=names, progress=progress)) if names else done
+        return (yield from _upload(_path(name, "import"), file, {"wait": False, "add": False} | settings, progress))
 
 
 def _plain(fields: Json) -> Json:

@@ -1,6 +1,7 @@
 """Whatever a caller holds rows in, as the fields of requests."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,18 +22,34 @@ def _floats(dtype: Any) -> Any:
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
+def _check_finite(values: Iterable[Any], where: str) -> None:
+    """JSON would carry infinity as null, which means empty."""
+    if any(isinstance(value, float | np.floating) and math.isinf(value) for value in values):
+        raise _refuse(f"{where} holds infinity, but numbers must be finite")
+
+
+def _records(data: Any) -> Any:
+    if hasattr(data, "to_pylist") or hasattr(data, "to_dicts"):
+        data = data.to_pylist() if hasattr(data, "to_pylist") else data.to_dicts()
+    elif hasattr(data, "iloc") and data.ndim == 2:
+        if not data.columns.is_unique:
+            raise _refuse("two columns have the same name; rename one")
+        data = (data.reset_index() if str(data.index.name).lower() == "id" else data).to_dict("records")
+    elif hasattr(data, "iloc") and len(data) and isinstance(data.index[0], str):
+        data = data.to_dict()
+    if isinstance(data, Mapping):
+        return [data]
+    return data if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping) else None
+
+
 def _form(data: Any) -> tuple[str, Any]:
     if hasattr(data, "tocsr"):
         matrix = (data if data.ndim == 2 else data.reshape(1, -1)).tocsr()
         return "vectors", matrix.astype(_floats(matrix.dtype), copy=False)
-    if hasattr(data, "to_pylist"):
-        data = data.to_pylist()
-    elif hasattr(data, "columns"):
-        data = data.to_dicts() if hasattr(data, "to_dicts") else data.to_dict("records")
-    if isinstance(data, Mapping):
-        return "records", [data]
-    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return "records", data
+    if (records := _records(data)) is not None:
+        for row, record in enumerate(records):
+            _check_finite(record.values(), f"records[{row}]")
+        return "records", records
     try:
         array = np.asarray(data)
         array = array.astype(np.float64) if array.dtype == object else array
@@ -65,6 +82,7 @@ class Batch:
         self.count: int = len(self.rows) if self.form == "records" else self.rows.shape[0]
         self.columns = {name: as_list(values) for name, values in columns.items() if values is not None}
         self.columns |= {name: _whole(self.columns[name]) for name in ("ids", "labels") if name in self.columns}
+        _check_finite(self.columns.get("targets", ()), "targets")
         for name, values in self.columns.items():
             if len(values) != self.count:
                 raise InvalidInput(f"{name} has {len(values)} entries for {self.count} rows", "length_mismatch")

@@ -3,12 +3,15 @@
 import math
 import struct
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
+
+from nearwise.errors import InvalidInput
 
 MAGIC = b"\0NW1"
 MEDIA_TYPE = "application/x-nearwise"
@@ -19,18 +22,25 @@ _NAMES = {kind: name for name, kind in _TYPES.items()}
 _MAX_LISTING = 1024
 
 
-def _plain(value: Any) -> Any:
-    """For what orjson does not know: arrays of objects, and the times and gaps of pandas."""
+def plain(value: Any) -> Any:
+    """What JSON has no form for, in one that it has: the values of NumPy, pandas and Arrow."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
-    for method in ("tolist", "isoformat"):
+    if isinstance(value, Decimal):
+        return int(value) if value.is_finite() and value == int(value) else float(value)
+    if type(value).__name__ in ("UUID", "Period", "Interval"):
+        return str(value)
+    for method in ("total_seconds", "tolist", "isoformat", "hex"):
         if hasattr(value, method):
             return getattr(value, method)()
     raise TypeError(f"{type(value).__name__} cannot be sent as JSON")
 
 
 def to_json(value: Any) -> bytes:
-    return orjson.dumps(value, _plain, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+    try:
+        return orjson.dumps(value, plain, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+    except TypeError as error:
+        raise InvalidInput(str(error), "invalid_value") from None
 
 
 def pack(content: Mapping[str, Any]) -> bytes:

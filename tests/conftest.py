@@ -15,10 +15,15 @@ threadpoolctl.threadpool_limits(1)
 _names = itertools.count()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--ray", action="store_true", help="spread the shared server's collections over a Ray cluster")
+
+
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def server(tmp_path_factory, request):
     """One Uvicorn process, shared by the tests that do not stop it."""
-    with Server.nearwise(tmp_path_factory.mktemp("data"), "--threads", "2") as running:
+    spread = ["--ray-address", "local", "--shards", "2"] if request.config.getoption("--ray") else []
+    with Server.nearwise(tmp_path_factory.mktemp("data"), "--threads", "2", *spread) as running:
         yield running
 
 

@@ -28,7 +28,7 @@ router = APIRouter(tags=["collections"])
 
 def _loaded(catalog: Catalog, request: FitRequest, rows: Rows, layout: Layout, gaps: Counts) -> Loaded:
     collection = catalog.create(request.collection, Settings.new(request, layout), rows, request.replace)
-    return Loaded(**dict(Description.of(collection)), **gaps, written=len(rows))
+    return Loaded(**dict(Description.of(collection)), **gaps)
 
 
 def _refitted(collection: Collection, request: FitRequest) -> Loaded:

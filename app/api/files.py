@@ -56,25 +56,27 @@ class ExportOptions(Strict):
 
 def _read(
     catalog: Catalog, collection: Collection | None, path: Path, options: ImportOptions
-) -> tuple[Sent, Layout, Counts]:
+) -> tuple[Sent, Settings | None, Counts]:
     from app.ingest.files import read_file
 
     known = collection.fitted.settings.layout if collection else Layout()
     with read_file(path, path.parent, options, known, catalog.room.require) as table:
         checkpoint(0.5)
         sent, layout, gaps = tables.rows_in(table, options.columns, collection, catalog.room)
-        return sent, layout, gaps | {"read_as": table.read_as}
+        named = options.model_copy(update={"feature_names": options.feature_names or table.feature_names or None})
+        return sent, None if collection else Settings.new(named, layout), gaps | {"read_as": table.read_as}
 
 
 def _import(catalog: Catalog, name: str, collection: Collection | None, path: Path, options: ImportOptions) -> Loaded:
     with stage(0, 0.05):
-        sent, layout, notes = _read(catalog, collection, path, options)
+        sent, settings, notes = _read(catalog, collection, path, options)
     if collection:
         written = len(collection.upsert(sent))
     else:
+        assert settings
         rows = numbered(sent, Counters())
         del sent
-        collection = catalog.create(name, Settings.new(options, layout), rows, options.replace, options.fit)
+        collection = catalog.create(name, settings, rows, options.replace, options.fit)
         written = len(rows)
     return Loaded(**dict(Description.of(collection)), **notes, written=written)
 

@@ -56,5 +56,5 @@ def log_as_json() -> None:
     """Unless the process has set up its logging already."""
     (handler := logging.StreamHandler()).setFormatter(JsonLines())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
-    for chatty in ("faiss", "httpx"):
+    for chatty in ("faiss", "httpx", "ray"):
         logging.getLogger(chatty).setLevel(logging.WARNING)

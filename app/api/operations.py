@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 
 import prometheus_client
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from app.api.replies import State
+from app.api.replies import Health, State
 from app.api.service import Shared
 from app.collection.catalog import Catalog
+from app.errors import NearwiseError
 
 _GAUGES = {
     "rows": "Rows in the collection.",
     "indexed_rows": "Rows that its index covers.",
     "memory_bytes": "Memory held by its rows and index.",
+    "missing_replicas": "Its replicas that are lost or loading.",
     "measured_recall": "Its measured recall at k = 10.",
 }
 
@@ -35,9 +37,15 @@ class _Collections(Collector):
 
 
 @router.get("/health")
-async def health() -> State:
-    """The process is alive."""
-    return State(status="ok")
+async def health(service: Shared, request: Request) -> Health:
+    """The process is alive; and the state of each shard, if there are any."""
+    shards = {each.fitted.name: placed for each in service.catalog.all() if (placed := each.fitted.shard.placement())}
+    whole = all(replica.state == "ready" for placed in shards.values() for replica in placed)
+    try:
+        service.access.check("GET", "/health", dict(request.scope["headers"]), request.scope.get("server"))
+    except NearwiseError:
+        shards = {}
+    return Health(status="ok" if whole else "degraded", shards=shards)
 
 
 @router.get("/ready")

@@ -35,9 +35,9 @@ def rows_in(
     if (records := request.sent_records) is None:
         return Sent(required(vectors), **beside), Layout(), NO_GAPS
     sent, layout, gaps = tables.rows_in(Table.of_records(records), request.columns, collection, room)
-    if sent.metadata and len(beside.get("metadata", ())) == len(records):
-        pairs = zip(beside.pop("metadata"), sent.metadata, strict=True)
-        sent = sent._replace(metadata=[(theirs or {}) | (ours or {}) for theirs, ours in pairs])
+    if len(beside.get("metadata", ())) == len(records):
+        pairs = zip(beside.pop("metadata"), sent.metadata or [None] * len(records), strict=True)
+        sent = sent._replace(metadata=[layout.without_features(theirs or {}) | (ours or {}) for theirs, ours in pairs])
     for name in beside.keys() - {"metadata"}:
         if getattr(sent, name) is not None:
             raise InvalidInput("invalid_value", f"`{name}` is both a field and a column of the records; keep one")

@@ -1,6 +1,7 @@
 """The bodies of replies, and how they are written."""
 
 from collections.abc import Callable
+from operator import not_
 from typing import Any, Literal, Self
 
 import orjson
@@ -8,7 +9,7 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 
 from app.collection.collection import Collection
-from app.collection.settings import SpaceChanges
+from app.collection.settings import OTHER_SETTINGS, SpaceChanges
 from app.index.arrays import Array
 from app.index.corrections import CorrectionName
 from app.index.metrics import MetricName
@@ -18,6 +19,7 @@ from app.models.base import Model
 from app.models.scoring import Report
 from app.models.validation import Validation
 from app.rows import Id, Label
+from app.shard.messages import Placement
 from nearwise import frames
 
 _FRAME_TYPE = frames.MEDIA_TYPE.encode()
@@ -75,8 +77,12 @@ class Result(BaseModel):
 
 
 class Filled(BaseModel):
-    filled: dict[str, int] = Field({}, description="Empty cells, by column. A number takes the column's median.")
-    unseen: dict[str, int] = Field({}, description="Cells of a category that the collection was not made with.")
+    filled: dict[str, int] = Field(
+        {}, exclude_if=not_, description="Empty cells, by column. A number takes the column's median."
+    )
+    unseen: dict[str, int] = Field(
+        {}, exclude_if=not_, description="Cells of a category that the collection was not made with."
+    )
 
 
 class QueryReply(Filled):
@@ -150,6 +156,9 @@ class Description(BaseModel):
     collapse_duplicates: bool
     feature_names: list[str]
     columns: list[Column] = Field(description="Of the table that it was made from.")
+    shards: int
+    replicas: int
+    placement: list[Placement] = Field(description="Each replica of each shard; empty when the rows are not spread.")
     memory_bytes: int
     index: IndexDescription
     models: dict[str, ModelDescription]
@@ -167,7 +176,8 @@ class Description(BaseModel):
             changed_since_fit=max(collection.counters.sequence - (fitted.asked_at or fitted.through), 0),
             dim=fitted.space.dim,
             sparse=fitted.space.sparse,
-            **{name: getattr(settings, name) for name in (*SpaceChanges.model_fields, "feature_names")},
+            **{name: getattr(settings, name) for name in (*SpaceChanges.model_fields, *OTHER_SETTINGS)},
+            placement=fitted.shard.placement(),
             columns=settings.layout.columns,
             memory_bytes=sum(each.shard.status(settings.recall).memory_bytes for each in fitted.family),
             index=IndexDescription(
@@ -181,8 +191,8 @@ class Description(BaseModel):
 
 
 class Loaded(Description, Filled):
-    written: int = Field(0, description="Rows that this call wrote.")
-    read_as: dict[str, Any] = Field({}, description="How an imported file was understood.")
+    written: int = Field(0, exclude_if=not_, description="Rows that an import wrote.")
+    read_as: dict[str, Any] = Field({}, exclude_if=not_, description="How an imported file was understood.")
 
 
 class Listing(BaseModel):
@@ -196,6 +206,11 @@ class Dropped(BaseModel):
 
 class State(BaseModel):
     status: str
+
+
+class Health(BaseModel):
+    status: Literal["ok", "degraded"] = Field(description="Degraded while a replica is lost or loading.")
+    shards: dict[str, list[Placement]] = Field({}, exclude_if=not_, description="By collection; only with a valid key.")
 
 
 class Row(BaseModel):

@@ -17,6 +17,7 @@ from app.api.access import Access
 from app.api.load import Load
 from app.api.outline import locate_vectors
 from app.api.replies import Error, Loaded
+from app.cluster import hosts_for
 from app.collection.batcher import Batcher
 from app.collection.catalog import Catalog
 from app.collection.jobs import Jobs
@@ -28,6 +29,7 @@ from app.config import Config
 from app.errors import Busy
 from app.index.arrays import Disk
 from app.index.pool import POOL
+from app.shard.hosts import Hosts
 
 _PATIENCE = 120
 """Seconds that a request waits for a server that is starting."""
@@ -46,6 +48,7 @@ class Service:
     def __init__(self, config: Config) -> None:
         self.config, self.batcher, self.ready = config, Batcher(), False
         self.catalog = Catalog(config.data_dir, config.max_memory)
+        Hosts.current = hosts_for(config)
         self.access, self.load = Access(config), Load(config, self.catalog.room)
         self.jobs: Jobs[Loaded | tuple[int, Error]] = Jobs()
         self._upkeep = Upkeep(self.catalog.all, self.batcher.in_demand)
@@ -65,6 +68,7 @@ class Service:
         finally:
             self._upkeep.stop()
             self.catalog.close()
+            Hosts.current.close()
 
     def _load(self) -> None:
         _log.info("loading kernels; the first start on a machine compiles them")

@@ -63,6 +63,9 @@ def serve(
     read_key: Annotated[str | None, Option(help="A key that may only read.")] = None,
     allow_keyless: Annotated[bool | None, Option(help="Listen beyond loopback with no key.")] = None,
     log_requests: Annotated[bool | None, Option(help="Log every request, and not only notable ones.")] = None,
+    ray_address: Annotated[str | None, Option(help="A Ray cluster to hold the vectors; 'local' starts one.")] = None,
+    shards: Annotated[int | None, Option(help="For new collections. Default: 1.")] = None,
+    replicas: Annotated[int | None, Option(help="For new collections. Default: 1.")] = None,
 ) -> None:
     """Start the server. Each option is also a variable, such as NEARWISE_DATA_DIR."""
     from app.cli.server import run

@@ -19,6 +19,7 @@ from app.errors import Conflict, InvalidInput, NotFound
 from app.index.arrays import Array, Ints
 from app.index.watch import Watch
 from app.rows import Rows, Sent, objects, parse_metadata
+from app.shard.hosts import Hosts
 from app.shard.messages import Held
 from app.sparse import Matrix
 from app.store.packing import row_bytes
@@ -29,9 +30,10 @@ _FRESH_ALLOWANCE = 250_000
 _SECONDS_TO_INDEX_A_ROW = 2e-5
 
 
-def footprint(rows: Rows) -> int:
-    """Roughly the bytes that rows take on disk, or in memory with their index and columns."""
-    return int(row_bytes(rows).sum()) + 2 * sum(map(len, rows.metadata.tolist()))
+def footprint(rows: Rows) -> tuple[int, int]:
+    """Roughly the bytes that rows take in this process with their index and columns, and on disk."""
+    size = int(row_bytes(rows).sum()) + 2 * sum(map(len, rows.metadata.tolist()))
+    return (size - rows.vectors.nbytes, size + 2 * rows.vectors.nbytes) if Hosts.current.remote else (size, size)
 
 
 class Collection:
@@ -123,8 +125,8 @@ class Collection:
         fitted, counters = self._ready_for(rows), self.counters.after(rows, len(removed))
         rows = replace(rows, vectors=fitted.conformed(rows.vectors))
         if len(rows):
-            size = footprint(rows)
-            self.room.require(memory=2 * size + fitted.shard.headroom(len(rows)), disk=2 * size)
+            memory, disk = footprint(rows)
+            self.room.require(memory=2 * memory + fitted.shard.headroom(len(rows)), disk=2 * disk)
         with fitted.classes.tentatively():
             placed = {each.shard: each.placed(rows) for each in fitted.family}
             for shard, part in placed.items():

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from app.collection.classes import Classes
 from app.collection.settings import Settings
 from app.errors import InvalidInput, TooLarge
-from app.index.arrays import Ints
+from app.index.arrays import Ints, gathered
 from app.index.corrections import CORRECTIONS
 from app.index.kinds import ON_DISK
 from app.index.scaling import ScaleName
@@ -42,6 +42,9 @@ class Source(NamedTuple):
     """At least one."""
     vectors: Callable[[Ints], Matrix]
     """By number."""
+
+    def matrix(self) -> Matrix:
+        return gathered((rows.vectors for rows in self.parts()), self.size)
 
     @classmethod
     def of(cls, rows: Rows) -> "Source":
@@ -106,7 +109,12 @@ class Fitted:
         """With an empty shard, for rows like these."""
         correction = CORRECTIONS.get(settings.hubness_correction)
         options = Options(
-            space.metric, settings.kind == ON_DISK, correction, settings.collapse_duplicates, settings.layout.unfiltered
+            space.metric,
+            settings.kind == ON_DISK,
+            correction,
+            settings.collapse_duplicates,
+            settings.layout.unfiltered,
+            settings.spread,
         )
         shard = Shard(options, _placed(like[:0], space, classes, settings.layout), capacity)
         return cls(name, settings, space, shard, classes, through)

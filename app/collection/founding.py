@@ -19,9 +19,10 @@ from app.collection.intake import Counters
 from app.collection.room import Room
 from app.collection.settings import Settings
 from app.collection.training import present_in, trained, with_usual_models
-from app.errors import Cancelled, InvalidInput, NoRoom, Unreadable
+from app.errors import Busy, Cancelled, InvalidInput, NoRoom, Unreadable
 from app.index.watch import checkpoint, stage
 from app.rows import Rows
+from app.shard.hosts import Hosts
 from app.store.directory import DataDirectory
 from app.store.index_cache import IndexCache
 from app.store.reader import Reader
@@ -45,8 +46,8 @@ def _first_fit(room: Room, name: str, settings: Settings, rows: Rows, whole: boo
 
 def create(directory: DataDirectory, room: Room, name: str, settings: Settings, rows: Rows, whole: bool) -> Collection:
     """Unless it is to be `whole`, the index and the models' tuning are left to the background."""
-    counters, size, failed = Counters().after(rows), footprint(rows), threading.Event()
-    room.require(memory=2 * size, disk=size + 2**16)
+    counters, (memory, size), failed = Counters().after(rows), footprint(rows), threading.Event()
+    room.require(memory=2 * memory, disk=size + 2**16)
     with directory.scratch() as draft, ThreadPoolExecutor(1, "store") as beside:
         parts = takewhile(lambda _: not failed.is_set(), Source.of(rows).parts())
         stored = beside.submit(Store.create, draft, {}, parts, size)
@@ -74,8 +75,8 @@ def _load(folder: Path, name: str) -> tuple[Counters, Fitted]:
         for each in fitted.family:
             each.add(reader.rows(0, each.through))
             if not indexes.load(each.index_token, each.shard.restore_index):
-                each.shard.fit_index(each.settings.kind, each.settings.recall)
-                with suppress(NoRoom):
+                with suppress(NoRoom, Busy):  # With no node to build on, the background builds it later.
+                    each.shard.fit_index(each.settings.kind, each.settings.recall)
                     indexes.save(each.index_token, each.shard.index_arrays())
             each.catch_up(reader)
         indexes.keep_only(each.index_token for each in fitted.family)
@@ -113,7 +114,7 @@ def copy_store(reader: Reader, folder: Path) -> None:
 def restore(directory: DataDirectory, room: Room, name: str, upload: Path) -> Collection:
     """The uploaded file is only read: its contents are copied into a store of our own making."""
     size = (upload / FILE).stat().st_size
-    room.require(memory=2 * size, disk=size)
+    room.require(memory=0 if Hosts.current.remote else 2 * size, disk=size)
     with directory.scratch() as draft:
         try:
             with reading(upload, alone=True) as reader:

@@ -133,8 +133,9 @@ def _indexed(room: Room, old: Fitted, settings: Settings, source: Source, settle
         memory=sum(each.shard.rebuild_bytes() for each in old.family) * (3 if settings.learns and not fixed else 1)
     )
     if not fixed:
-        stride = 1 if settings.learns else 1 + source.size * space.dim // _SAMPLED_VALUES
-        space = settings.space([rows.vectors[np.arange(0, len(rows), stride)] for rows in source.parts()])
+        stride = 1 + source.size * space.dim // _SAMPLED_VALUES
+        sample = (rows.vectors[np.arange(0, len(rows), stride)] for rows in source.parts())
+        space = settings.space([source.matrix()] if settings.learns else list(sample))
     return Fitted.on_rows(old.name, settings, space, classes, source)
 
 

@@ -27,7 +27,7 @@ def share_one_heap() -> None:
         option(_M_ARENA_MAX, 1)
 
 
-def _usual_limit() -> int:
+def memory_limit() -> int:
     limit: int = psutil.virtual_memory().total
     for path in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):
@@ -37,7 +37,7 @@ def _usual_limit() -> int:
 
 class Room:
     def __init__(self, folder: Path, max_memory: int | None) -> None:
-        self._folder, self._limit, self._process = folder, max_memory or _usual_limit(), psutil.Process()
+        self._folder, self._limit, self._process = folder, max_memory or memory_limit(), psutil.Process()
 
     def _free_memory(self) -> int:
         # Pages of files, such as mapped rows, are the system's to take back.

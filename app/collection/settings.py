@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self, TypeAlias
 import numpy as np
 from pydantic import BaseModel, Field
 
+from app.config import MAX_REPLICAS, MAX_SHARDS
 from app.errors import InvalidInput, TooLarge
 from app.index.corrections import CorrectionName
 from app.index.kinds import IndexKind, check_kind
@@ -15,12 +16,16 @@ from app.index.scaling import ScaleName
 from app.index.space import Space
 from app.ingest.layout import Layout
 from app.models.kinds import ModelSettings
+from app.shard.hosts import Hosts
 from app.sparse import Matrix, Sparse
 from app.strict import Name, Strict
 
 Weight: TypeAlias = Annotated[float, Field(ge=0, le=1e15)]
 FeatureName: TypeAlias = Annotated[str, Field(max_length=1024)]
 Recall: TypeAlias = Annotated[float, Field(gt=0, le=1)]
+
+OTHER_SETTINGS = "feature_names", "shards", "replicas"
+"""Those that are named, kept and described as they are, beside the space's."""
 
 _MOST_BASIS = 2**25
 
@@ -46,6 +51,8 @@ class Changes(SpaceChanges):
     """Settings as a fit names them. Those left out stay as they are."""
 
     feature_names: list[FeatureName] | None = None
+    shards: int | None = Field(None, ge=1, le=MAX_SHARDS, description="Parts to deal the vectors over.")
+    replicas: int | None = Field(None, ge=1, le=MAX_REPLICAS, description="Copies of each shard, on different nodes.")
     index: IndexKind | IndexChanges | None = None
     models: Annotated[dict[Name, ModelSettings], Field(max_length=100)] | None = Field(
         None, description="By name. Left out, rows with labels get `knn`, and rows with targets `knn_regressor`."
@@ -67,6 +74,9 @@ class Settings(BaseModel):
     usual_models: bool = True
     """Whether labels and targets bring a kNN model unasked. They do until a user names or drops models."""
     layout: Layout = Layout()
+    shards: int = 1
+    """0 keeps a short-lived fit in this process, even in a cluster."""
+    replicas: int = 1
 
     @classmethod
     def new(cls, changes: Changes, layout: Layout | None = None) -> Self:
@@ -74,11 +84,11 @@ class Settings(BaseModel):
         layout = layout or Layout()
         scaled = layout.features and changes.metric not in ("cosine", "inner_product")
         usual = cls(layout=layout, feature_names=layout.feature_names, scale="standard" if scaled else "none")
-        return usual.changed(changes)
+        return usual.model_copy(update=Hosts.current.usual).changed(changes)
 
     def changed(self, changes: Changes) -> Self:
         index = changes.index if isinstance(changes.index, IndexChanges) else IndexChanges(kind=changes.index)
-        named = {name: getattr(changes, name) for name in (*SpaceChanges.model_fields, "feature_names")}
+        named = {name: getattr(changes, name) for name in (*SpaceChanges.model_fields, *OTHER_SETTINGS)}
         named |= index.model_dump() | {"models": None if changes.models is None else self.models | changes.models}
         named["usual_models"] = self.usual_models and changes.models is None
         new = self.model_copy(update={name: value for name, value in named.items() if value is not None})
@@ -88,9 +98,16 @@ class Settings(BaseModel):
             raise InvalidInput(
                 "invalid_value", "a table's features are named by its columns; leave out `feature_names`"
             )
+        if changes.replicas and changes.replicas > max(nodes := Hosts.current.node_count(), 1):
+            has = f"the cluster has {nodes} with CPUs" if Hosts.current.remote else "this server has no --ray-address"
+            raise InvalidInput("too_few_nodes", f"{changes.replicas} replicas need as many nodes, but {has}")
         if (new.metric, new.hubness_correction) == ("inner_product", "local_scaling"):
             raise InvalidInput("unsupported_metric", "local_scaling needs distances that are never negative; use csls")
         return new.model_copy(update={"p": (new.p or 2.0) if new.metric == "minkowski" else None})
+
+    @property
+    def spread(self) -> tuple[int, int] | None:
+        return (self.shards, self.replicas) if self.shards > (0 if Hosts.current.remote else 1) else None
 
     @property
     def learns(self) -> bool:
@@ -100,7 +117,7 @@ class Settings(BaseModel):
     def same_index(self, other: Self) -> bool:
         """Whether the same rows give the same index under both."""
         same = all(
-            getattr(self, name) == getattr(other, name) for name in (*SpaceChanges.model_fields, "feature_names")
+            getattr(self, name) == getattr(other, name) for name in (*SpaceChanges.model_fields, *OTHER_SETTINGS)
         )
         return same and self.kind == other.kind and (self.kind != "auto" or self.recall == other.recall)
 

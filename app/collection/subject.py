@@ -90,7 +90,10 @@ class Sample:
 
     def under(self, settings: Settings, space: Space | None = None) -> Subject:
         """With `space`, or else one fitted on the sample."""
-        settings, rows = settings.model_copy(update={"kind": "brute"}), numbered(Sent(self.vectors), Counters())
+        settings, rows = (
+            settings.model_copy(update={"kind": "brute", "shards": 0}),
+            numbered(Sent(self.vectors), Counters()),
+        )
         fitted = Fitted.on_rows(
             self.fitted.name, settings, space or settings.space([self.vectors]), Classes(), Source.of(rows)
         )

@@ -27,9 +27,10 @@ def rows_in(table: Table, given: Roles, collection: Collection | None, room: Roo
     """With no collection, they are a new one's first."""
     check_not_empty(table)
     if collection is None:
-        sent, gaps = rows_of(table, layout := infer(table, given), room.require, None, False)
+        sent, gaps = rows_of(table, layout := infer(table, given), room.require, None, ())
     else:
-        text_labels = set(map(type, collection.fitted.classes.labels())) == {str}
         layout = _layout(table, given, collection)
-        sent, gaps = rows_of(table, layout, room.require, collection.counters.text_ids, text_labels)
+        sent, gaps = rows_of(
+            table, layout, room.require, collection.counters.text_ids, collection.fitted.classes.labels()
+        )
     return sent, layout, gaps.counts()

@@ -63,7 +63,7 @@ class _Training:
             return self._shard
         if scale not in self.others:
             self._room.require(memory=3 * self._shard.rebuild_bytes())
-            space = fitted.settings.scaled(scale).space([rows.vectors for rows in self._source.parts()])
+            space = fitted.settings.scaled(scale).space([self._source.matrix()])
             self.others[scale] = fitted.beside(scale, space, self._source)
         return self.others[scale].shard
 

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from app.collection.collection import Collection
 from app.collection.refitting import rebuild
 from app.collection.room import give_back_free_memory
-from app.errors import Cancelled, Conflict, NotFound
+from app.errors import Busy, Cancelled, Conflict, NotFound
 from app.index.watch import Watch
 
 _POLL = 0.05
@@ -65,6 +65,9 @@ class Upkeep:
             return not self._stopping.is_set() and chore(collection, schedule)
         except (Cancelled, Conflict, NotFound):
             return True
+        except Busy:
+            schedule.next_join = schedule.next_rebuild = time.monotonic() + 1
+            return False
         except Exception as error:
             _log.error("background work on collection '%s' failed", collection.fitted.name, exc_info=error)
             schedule.next_join = schedule.next_rebuild = time.monotonic() + _RETRY

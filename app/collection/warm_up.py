@@ -20,7 +20,7 @@ from app.sparse import Matrix, Sparse
 
 
 def _use(vectors: Matrix, kind: IndexKind, correction: CorrectionName = "none") -> None:
-    rows, settings = numbered(Sent(vectors), Counters()), Settings(kind=kind, hubness_correction=correction)
+    rows, settings = numbered(Sent(vectors), Counters()), Settings(kind=kind, hubness_correction=correction, shards=0)
     fitted = Fitted.on_rows("", settings, settings.space([vectors]), Classes(), Source.of(rows))
     fitted.add([numbered(Sent(vectors[:1]), Counters().after(rows))])
     fitted.shard.search(Search(1, 0.9), fitted.place(vectors[:1]))

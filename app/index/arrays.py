@@ -1,9 +1,11 @@
 """Names for the arrays that searches take and give, and memory laid out for them."""
 
 import math
+import mmap
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from app.errors import NoRoom
+from app.sparse import Matrix, Sparse, stack
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float32]
@@ -71,9 +74,32 @@ def mapped(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 
+def page_out(rows: Any) -> None:
+    """Take a mapped array's pages out of this process, and leave them to the system's cache."""
+    for owner in getattr(rows, "arrays", [rows]):
+        while owner is not None and not isinstance(owner, mmap.mmap):
+            owner = getattr(owner, "base", None)
+        if owner is not None:
+            owner.madvise(mmap.MADV_DONTNEED)
+
+
 def spacious(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An unfilled array for rows that are passing through, on disk if it is large."""
     return (mapped if math.prod(shape) > 2**25 else np.empty)(shape, dtype)
+
+
+def gathered(parts: Iterable[Matrix], count: int) -> Matrix:
+    """`count` rows from at least one part, on disk if they are many."""
+    first = next(rest := iter(parts))
+    if isinstance(first, Sparse):
+        return stack([first, *rest])
+    out, done = spacious((count, first.shape[1]), first.dtype), 0
+    for part in chain([first], rest):
+        if part.itemsize > out.itemsize:
+            out, narrow = spacious(out.shape, part.dtype), out
+            out[:done] = narrow[:done]
+        out[done : (done := done + len(part))] = part
+    return out
 
 
 def grown(array: Array, length: int) -> Array:

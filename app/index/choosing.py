@@ -35,7 +35,7 @@ def choose(metric: float, rows: Matrix, kind: IndexKind, recall: float) -> Searc
     if len(sample) < len(rows):
         trials = {name: Searcher.build(metric, sample, name).seconds for name in names}
         names = [name for name in names if trials[name] <= _HOPELESS * trials["brute"]]
-    best, seconds = Searcher.build(metric, rows[:0], "brute"), {}
+    best, seconds = Searcher.blank(metric, rows[:0]), {}
 
     def consider(searcher: Searcher) -> Searcher:
         seconds[searcher.kind] = searcher.usual_seconds(rows, recall)

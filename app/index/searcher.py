@@ -30,6 +30,14 @@ class Plan(NamedTuple):
     """A rough cost for a query."""
 
 
+class Aim(NamedTuple):
+    recall: float
+    boost: float = 1
+    """Times the tuned effort."""
+    sure: int = 0
+    """If given, the recall need hold only for this many of the nearest."""
+
+
 class Allowed(NamedTuple):
     """The rows that a search may return."""
 
@@ -54,6 +62,10 @@ class Searcher:
     _steps: dict[tuple[int, float], Step | None] = field(default_factory=dict, init=False)
 
     @classmethod
+    def blank(cls, metric: float, empty: Matrix) -> Self:
+        return cls.build(metric, empty, "brute", "its rows are not indexed yet")
+
+    @classmethod
     def build(cls, metric: float, rows: Matrix, kind: str, reason: str = "") -> Self:
         everyone, sort = np.ones(len(rows), np.bool_), kinds_for(isinstance(rows, Sparse))[kind]
         if sort.exact:
@@ -72,11 +84,34 @@ class Searcher:
 
     def usual_seconds(self, rows: Matrix, recall: float) -> float:
         """The index's time for a usual query; infinite if it would be left unused."""
-        step = self.plan(rows, len(rows), USUAL_K, recall).step
+        step = self.plan(rows, len(rows), USUAL_K, Aim(recall)).step
         return self.seconds if self.index.exact else step.seconds if step else np.inf
 
-    def plan(self, rows: Matrix, allowed: int, k: int, recall: float, boost: float = 1) -> Plan:
-        """The cheaper way to reach `recall` among `allowed` of the rows, with `boost` times the tuned effort."""
+    @property
+    def approximate(self) -> bool:
+        return self.curve is not None
+
+    def lone_seconds(self, rows: Matrix, allowed: int, k: int, aim: Aim) -> float:
+        """A high guess at the cost of one query."""
+        return self.plan(rows, allowed, k, aim).seconds
+
+    def batch_seconds(self, rows: Matrix, allowed: int, k: int, aim: Aim) -> float:
+        """The likely cost of one query among many."""
+        fast = self.index.exact and self.indexed > 0.8 * len(rows)
+        return self.seconds * max(k / USUAL_K, 1) if fast else self.plan(rows, allowed, k, aim).seconds
+
+    def recall(self, rows: Matrix, allowed: int, target: float) -> float:
+        """What tuning measured for a usual query with this target."""
+        return step.recall if (step := self.plan(rows, allowed, USUAL_K, Aim(target)).step) else 1.0
+
+    def plan(self, rows: Matrix, allowed: int, k: int, aim: Aim) -> Plan:
+        """The cheaper way to reach the aim among `allowed` of the rows."""
+        recall, boost, sure = aim
+        if sure:
+            step, seconds = self.plan(rows, allowed, sure, Aim(recall, boost))
+            return Plan(
+                step and step._replace(effort=max(sure + step.effort - k, step.effort // 2)), seconds * k / sure
+            )
         share, width = allowed / max(len(rows), 1), width_of(rows)
         fresh = scan_seconds((len(rows) - self.indexed) * share, width, k)
         if allowed and self.curve is not None and (step := self._step(self.curve, k, recall)):
@@ -98,8 +133,12 @@ class Searcher:
             step, growth = curve.cheapest(k, recall), min(self.indexed / int(curve.rows[0]), _MOST_GROWTH)
             return self._steps.setdefault((k, recall), step and step.boosted(k, growth))
 
-    def search(self, rows: Matrix, allowed: Allowed, queries: Matrix, k: int, plan: Plan) -> Neighbours:
-        """The k nearest allowed rows, or all of them when they are fewer."""
+    def find(self, rows: Matrix, allowed: Allowed, queries: Matrix, k: int, aim: Aim) -> tuple[Neighbours, bool]:
+        """The k nearest allowed rows, or all of them when they are fewer; and whether the search was exact."""
+        plan = self.plan(rows, allowed.total, k, aim)
+        return self._search(rows, allowed, queries, k, plan), plan.step is None
+
+    def _search(self, rows: Matrix, allowed: Allowed, queries: Matrix, k: int, plan: Plan) -> Neighbours:
         k = min(k, allowed.total)
         if k == 0:
             return Neighbours.blank(len(queries), 0)

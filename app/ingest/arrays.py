@@ -13,9 +13,8 @@ from app.index.arrays import Array, spacious
 from app.ingest.cells import Cells, Listed, Numeric
 from app.ingest.table import Table
 from app.sparse import MAX_DIM, MAX_SPARSE_DIM, Sparse
-from nearwise.archive import OTHER_COLUMNS
+from nearwise.archive import OTHER_COLUMNS, SINGULAR
 
-_SINGULAR = {"ids": "id", "labels": "label", "targets": "target"}
 _SPARSE_PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array"}
 
 
@@ -84,12 +83,12 @@ def read_npz(path: Path, require: Callable[[int], None]) -> Table:
         if {"format", "shape", "data"} <= set(names):
             columns.append(Numeric("vector", _place, matrix := _sparse(path)))
             names, sizes["vector"] = [name for name in names if name not in _SPARSE_PARTS], len(matrix)
-        for name in names:
-            if name != OTHER_COLUMNS:
-                columns.append(_cells(_SINGULAR.get(name, name), array := arrays[name]))
-                sizes[name] = len(array)
-                continue
-            for inner, values in dict(orjson.loads(arrays[name])).items():
-                columns.append(Listed(_SINGULAR.get(inner, inner), _place, list(values)))
-                sizes[inner] = len(values)
-    return _table(columns, sizes, "npz")
+        found = {name: arrays[name] for name in names if name != OTHER_COLUMNS}
+        found |= orjson.loads(arrays[OTHER_COLUMNS]) if OTHER_COLUMNS in names else {}
+    feature_names = list(map(str, found.pop("feature_names", ())))
+    for name, values in found.items():
+        role, sizes[name] = SINGULAR.get(name, name), len(values)
+        columns.append(_cells(role, values) if isinstance(values, np.ndarray) else Listed(role, _place, list(values)))
+    table = _table(columns, sizes, "npz")
+    table.feature_names = feature_names
+    return table

@@ -34,6 +34,10 @@ class Cells:
         """As JSON values, with None where empty. `as_text` stops a CSV's text from being read as anything else."""
         raise NotImplementedError
 
+    def labels(self, known: Sequence[Any]) -> Sequence[Any]:
+        """As `values`, for a collection that has these labels already."""
+        return self.values()
+
     def numbers(self) -> Sequence[Any] | Array:
         """With None or NaN where empty."""
         values = self.values()

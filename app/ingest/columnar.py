@@ -1,9 +1,6 @@
 """Parquet and Arrow files."""
 
-import datetime
-import decimal
 import math
-import uuid
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,6 +15,7 @@ from app.index.arrays import spacious
 from app.ingest.cells import Cells, Kind, Listed, Numeric
 from app.ingest.table import Table
 from app.sparse import Matrix
+from nearwise.frames import plain
 
 _BATCH_VALUES = 2**20
 
@@ -35,15 +33,19 @@ def _plain(value: Any) -> Any:
             return {str(name): _plain(inner) for name, inner in value.items() if inner is not None}
         case float() if math.isnan(value):
             return None
-        case datetime.date() | datetime.time():
-            return value.isoformat()
-        case datetime.timedelta():
-            return value.total_seconds()
-        case decimal.Decimal():
-            return int(value) if value == int(value) else float(value)
-        case bytes() | uuid.UUID():
-            return value.hex() if isinstance(value, bytes) else str(value)
-    return value
+    return value if value is None or isinstance(value, str | int | float) else plain(value)
+
+
+def _ranges(schema: Any) -> list[Cells]:
+    """pandas keeps an evenly spaced index in the schema alone."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
+    named = (each for each in indexes if isinstance(each, dict) and each["name"] is not None)
+    return [Listed(str(each["name"]), _place, range(each["start"], each["stop"], each["step"])) for each in named]
+
+
+def _table(columns: Iterable[Cells], schema: Any, size: int, format: str) -> Table:
+    ranges = (each for each in _ranges(schema) if len(each.values()) == size and each.name not in schema.names)
+    return Table([*ranges, *columns], size, {"format": format, "header": None})
 
 
 def _is_numeric(kind: Any) -> bool:
@@ -109,7 +111,7 @@ def read_arrow(path: Path, require: Callable[[int], None], streamed: bool) -> Ta
         batch.validate(full=True)
         batches.append(batch)
     table = pa.Table.from_batches(batches, file.schema)
-    return Table(map(_cells, table.column_names, table.columns), len(table), {"format": "arrow", "header": None})
+    return _table(map(_cells, table.column_names, table.columns), file.schema, len(table), "arrow")
 
 
 def read_parquet(path: Path, require: Callable[[int], None]) -> Table:
@@ -128,4 +130,4 @@ def read_parquet(path: Path, require: Callable[[int], None]) -> Table:
         _Lists(name, size, partial(batches, name)) if name in lists else _cells(name, next(others))
         for name in file.schema_arrow.names
     )
-    return Table(columns, size, {"format": "parquet", "header": None})
+    return _table(columns, file.schema_arrow, size, "parquet")

@@ -84,9 +84,9 @@ def vectors_of(table: Table, layout: Layout, require: Callable[[int], None] | No
     return out, gaps
 
 
-def _plain(cells: Cells, as_text: bool, kinds: set[type], rule: str, way_out: str = "") -> Sequence[Any]:
+def _plain(cells: Cells, values: Sequence[Any], kinds: set[type], rule: str, way_out: str = "") -> Sequence[Any]:
     """Ids or labels. A whole number that a file holds as a float is an integer."""
-    if float in (present := set(map(type, values := cells.values(as_text)))):
+    if float in (present := set(map(type, values))):
         values = [int(v) if isinstance(v, float) and v.is_integer() and abs(v) <= 2**53 else v for v in values]
         present = set(map(type, values))
     if present == {int} and min(values) >= -(2**63) and max(values) < 2**63:
@@ -102,7 +102,7 @@ def _plain(cells: Cells, as_text: bool, kinds: set[type], rule: str, way_out: st
 
 
 def _ids(cells: Cells, text: bool | None) -> Sequence[Any]:
-    ids = _plain(cells, bool(text), {int, str}, "but an id is text or an integer")
+    ids = _plain(cells, cells.values(bool(text)), {int, str}, "but an id is text or an integer")
     kind = str if (isinstance(ids[0], str) if text is None else text) else int
     if set(map(type, ids)) != {kind} or len(set(ids)) < len(ids):
         first: dict[Any, int] = {}
@@ -141,7 +141,7 @@ def _metadata(table: Table, layout: Layout, gaps: Gaps) -> list[dict[str, Any] |
         whole, name = key_of(column.name) == "metadata", column.name
         for fields, value in zip(kept, table.columns[key_of(name)].values(column.text), strict=True):
             if whole and isinstance(value := _parsed(value), dict):
-                fields.update(value)
+                fields.update(layout.without_features(value))
             elif value is not None:
                 fields[name] = value.tolist() if isinstance(value, np.ndarray) else value
     # What the vector does not hold is kept here, so that filters and exports see the row as it was sent.
@@ -154,7 +154,7 @@ def _metadata(table: Table, layout: Layout, gaps: Gaps) -> list[dict[str, Any] |
 
 
 def rows_of(
-    table: Table, layout: Layout, require: Callable[[int], None], text_ids: bool | None, text_labels: bool
+    table: Table, layout: Layout, require: Callable[[int], None], text_ids: bool | None, labels: Sequence[Any]
 ) -> tuple[Sent, Gaps]:
     vectors, gaps = vectors_of(table, layout, require)
     sent = Sent(vectors, metadata=_metadata(table, layout, gaps))
@@ -165,7 +165,9 @@ def rows_of(
             sent = sent._replace(ids=_ids(cells, text_ids))
         elif column.role == "label":
             rule, way_out = "but a label is text, an integer or a boolean", 'for numbers, use the role "target"'
-            sent = sent._replace(labels=_plain(cells, text_labels, {int, str, bool, type(None)}, rule, way_out))
+            sent = sent._replace(
+                labels=_plain(cells, cells.labels(labels), {int, str, bool, type(None)}, rule, way_out)
+            )
         elif column.role == "target":
             sent = sent._replace(targets=_targets(cells))
     return sent, gaps

@@ -11,13 +11,13 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from app.errors import InvalidInput
-from app.index.arrays import Array, spacious
+from app.index.arrays import Array, gathered
 from app.ingest.layout import Layout, category_key
 from app.ingest.options import Format
 from app.ingest.table import key_of
 from app.ingest.texts import guarded
 from app.rows import NO_METADATA, Rows, parse_metadata
-from app.sparse import Sparse, stack
+from app.sparse import Sparse
 from nearwise.archive import write_archive
 
 Parts: TypeAlias = Callable[[], Iterable[Rows]]
@@ -43,7 +43,8 @@ class _Columns:
     def __init__(self, parts: Parts, layout: Layout) -> None:
         self._parts, self._layout, self.size, self.wide = parts, layout, 0, False
         self._names = {role: role for role in ("id", "label", "target", "vector")}
-        self._names |= {column.role: column.name for column in layout.columns if column.role in self._names}
+        # A column takes its role's name, so that a new collection gives it that role; unless another has the name.
+        self._names |= {c.role: c.name for c in layout.columns if c.role in self._names and c.role in layout.by_key}
         kinds: dict[str, set[type]] = {}
         fields: dict[str, set[type]] = {}
         for rows, columns, metadata in self._split():
@@ -130,13 +131,8 @@ def _write_lines(columns: _Columns, path: Path) -> None:
 
 
 def _matrix(parts: Parts) -> Any:
-    shapes = [(rows.vectors.shape, getattr(rows.vectors, "itemsize", 0)) for rows in parts()]
-    if not (itemsize := max(size for _, size in shapes)):
-        return stack([rows.vectors for rows in parts()]).scipy()
-    out, done = spacious((sum(shape[0] for shape, _ in shapes), shapes[0][0][1]), f"f{itemsize}"), 0
-    for rows in parts():
-        out[done : (done := done + len(rows))] = rows.vectors
-    return out
+    matrix = gathered((rows.vectors for rows in parts()), sum(map(len, parts())))
+    return matrix.scipy() if isinstance(matrix, Sparse) else matrix
 
 
 def _write_arrays(parts: Parts, path: Path) -> None:

@@ -166,7 +166,7 @@ def _for_vectors(table: Table, given: Roles, layout: Layout, names: Sequence[str
     }
     if any(column.role == "vector" for column in columns.values()):
         return _checked(Layout(columns=list(columns.values())))
-    if layout.columns or not (names or (table.read_as and "header" in table.read_as)):
+    if not names and (layout.columns or not (table.read_as and "header" in table.read_as)):
         message = "the collection was made from vectors, so send `vectors` or a column of lists, or set `feature_names`"
         raise InvalidInput("missing_column", message)
     if not names or (table.read_as and table.read_as.get("header") == 0):
@@ -182,4 +182,7 @@ def _for_vectors(table: Table, given: Roles, layout: Layout, names: Sequence[str
 
 def adapt(table: Table, given: Roles, layout: Layout, feature_names: Sequence[str]) -> Layout:
     """For more rows of a collection, or for queries."""
-    return _for_features(table, given, layout) if layout.features else _for_vectors(table, given, layout, feature_names)
+    arrays = (table.read_as or {}).get("format") in ("npy", "npz")
+    if layout.features and not (arrays and any(cells.kind() == "vector" for cells in table.columns.values())):
+        return _for_features(table, given, layout)
+    return _for_vectors(table, given, Layout() if layout.features else layout, feature_names)

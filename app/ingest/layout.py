@@ -67,6 +67,11 @@ class Layout(BaseModel, frozen=True):
         places = slice(None) if len(chosen) == len(self.features) else [start for _, start in chosen]
         return [column for column, _ in chosen], places
 
+    def without_features(self, metadata: dict[str, Any]) -> dict[str, Any]:
+        """A record's own cells say which were empty, and not the metadata of an earlier version of it."""
+        names = {column.name for column, _ in self.features}
+        return {name: value for name, value in metadata.items() if name not in names}
+
     def one_hot(self) -> Mask:
         mask = np.ones(len(self.feature_names), np.bool_)
         mask[self.numbers[1]] = False

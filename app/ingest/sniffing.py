@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -83,6 +83,8 @@ def _is_header(first: Line, below: list[Line]) -> bool:
     words = [j for j, cell in enumerate(cells) if not numeric[j] and cell not in NO_NUMBER]
     if not any(numeric) or any(key_of(cells[j]) in ("id", "label", "target") for j in words):
         return True
+    if not cells[0] and len(below) > 1 and all(row.cells[0] == str(i) for i, row in enumerate(below)):
+        return True  # The index that pandas writes.
     columns = {j: [row.cells[j] for row in below if row.cells[j] not in NO_NUMBER] for j in words}
     if any(column and np.mean(_numeric(column)) > 0.5 for column in columns.values()):
         return True
@@ -96,10 +98,25 @@ def _is_header(first: Line, below: list[Line]) -> bool:
     return False
 
 
+def _commented_header(head: list[str], comments: int, delimiter: str | None) -> int | None:
+    """NumPy writes its header as a comment."""
+    lines = [head[comments - 1].removeprefix("# "), *head[comments:]]
+    rows = _sample(lines[:2], delimiter or _delimiter(lines[1:]))
+    alike = len(rows) == 2 and len(rows[0].cells) == len(rows[1].cells)
+    return comments if alike and any(_numeric(rows[1].cells)) and not any(_numeric(rows[0].cells)) else None
+
+
 def sniff(head: list[str], delimiter: str | None, header: int | None) -> Shape:
     """`head` holds the first lines."""
-    if header:
-        head = ["\n"] * min(header - 1, len(head)) + head[header - 1 :]
+    comments = len(list(takewhile(lambda line: line.startswith("# "), head)))
+    if header is None and 0 < comments < len(head):
+        header = _commented_header(head, comments, delimiter)
+    start = header - 1 if header else comments
+    head = (
+        ["\n"] * min(start, len(head))
+        + [line.removeprefix("# ") for line in head[start : start + 1]]
+        + head[start + 1 :]
+    )
     delimiter = delimiter or _delimiter(head)
     rows = [row for row in _sample(head, delimiter) if row.number > 1 or not re.match('"?sep=', head[0])]
     if not rows or (header and rows[0].number != header):
@@ -111,11 +128,12 @@ def sniff(head: list[str], delimiter: str | None, header: int | None) -> Shape:
         # A title does not reach the last column, even when a spreadsheet has padded it.
         first = next(row for row in full if row.cells[last] or np.mean(_numeric(row.cells[: last + 1])) > 0.5)
         above = rows[: rows.index(first)]
-        for odd in (row for row in above if len(row.cells) != width and not row.cells[0].startswith("#")):
-            if sum(map(bool, odd.cells)) > max(width / 2, 2):
-                _ambiguous(f"line {odd.number} has {len(odd.cells)} cells, but line {first.number} has {width}")
+        for odd in above:
+            filled = sum(map(bool, odd.cells))
+            if filled > max(width / 2, 2) or (len(odd.cells) == width and filled >= max(width - 1, 2)):
+                _ambiguous(f"line {odd.number} fills {filled} cells, but line {first.number} has {width}")
         header = first.number if _is_header(first, full[full.index(first) + 1 :]) else 0
-        if above and not header and not all(row.cells[0].startswith("#") for row in above):
+        if above and not header:
             _ambiguous(f"line {above[-1].number} does not name all {width} columns of line {first.number}")
         rows = rows[len(above) :]
     names = unguarded(pa.array(rows[0].cells)) if header else list(map(str, range(len(rows[0].cells))))

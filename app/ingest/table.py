@@ -26,6 +26,8 @@ class Table:
         self.size, self.columns = size, dict[str, Cells]()
         self.read_as = read_as
         """How its file was understood; None for records."""
+        self.feature_names: list[str] = []
+        """Of its vectors, where the file gives them."""
         for number, cells in enumerate(columns, 1):
             if number > MAX_DIM or len(cells.name) > _MAX_NAME:
                 message = f"a table has at most {MAX_DIM:,} columns, with names of up to {_MAX_NAME} characters"

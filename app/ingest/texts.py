@@ -1,5 +1,6 @@
 """A column of a CSV, whose numbers may be written in any of the ways that people write them."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -10,15 +11,14 @@ import pyarrow.compute as pc
 
 from app.index.arrays import Array
 from app.ingest.cells import SAMPLED, Cells, Kind, Place, commonest, kind_of_text
+from app.ingest.layout import category_key
 from app.rows import objects
 from app.sparse import Matrix
 
 Decimal: TypeAlias = Literal[".", ","]
 
 NO_NUMBER = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "-", "–", "—", "?"]
-_NEEDS_GUARD = r"'*([=+\-@\t\r\n＝＋－＠]|\s+[=+\-@]|[0-9.,]+([eE][+-]?[0-9]+)?$|(?i:true|false)$)"
-"""Text that a spreadsheet would run as a formula or turn into a number, unless an apostrophe comes first."""
-
+_NO_LABEL = ["NA", "#N/A", "NaN", "nan", "NULL", "\\N"]
 _GAPS = r"\s\x{a0}\x{202f}\x{2009}'’"
 
 
@@ -31,6 +31,10 @@ def _number(decimal: Decimal) -> str:
 _NUMBERS: dict[Decimal, str] = {".": _number("."), ",": _number(",")}
 _UNIT = r"([\s\x{a0}\x{202f}]*([\p{Sc}%‰()]|[A-Z]{3})[\s\x{a0}\x{202f}]*)"
 _NUMBER_LIKE = rf"(?i:[+-]?inf(inity)?)|[+\-−]?{_UNIT}{{0,2}}({_NUMBERS['.']}|{_NUMBERS[',']}){_UNIT}{{0,2}}-?"
+_NEEDS_GUARD = (
+    rf"'*([=+\-@\s＝＋－＠]|([0-9]+|{_NUMBER_LIKE}|(?i:true|false)|{'|'.join(map(re.escape, NO_NUMBER[1:]))})$)"
+)
+"""Text that a spreadsheet would run as a formula, or take for something else, unless an apostrophe comes first."""
 _LIST = r"[\[{(][\s,;0-9eE.+-]*[0-9][\s,;0-9eE.+-]*[\]})]"
 
 
@@ -122,11 +126,20 @@ class Texts(Cells):
                 return None
             numbers = np.where(np.isnan(self._numbers[0]), None, self._numbers[0]).tolist()  # type: ignore[call-overload]
             return [int(each) if each and each.is_integer() and abs(each) < 2**53 else each for each in numbers]
-        if self._kind == "text" and all(
-            matches(some, "(?i:true|false|)").all() for some in (self.texts[:9], self.texts)
-        ):
-            return [text.lower() == "true" if text else None for text in self._strings()]
+        flags = self._present.fill_null("true")
+        if self._kind == "text" and all(matches(some, "(?i:true|false)").all() for some in (flags[:9], flags)):
+            return list(pc.equal(pc.utf8_lower(self._present), "true").to_pylist())
         return None
+
+    def labels(self, known: Sequence[Any]) -> Sequence[Any]:
+        """A cell that spells a known label is that label. NA is none, unless the others are codes of its sort."""
+        values = self.values(as_text=set(map(type, known)) == {str})
+        gaps = np.asarray(pc.is_in(self.texts, pa.array(_NO_LABEL)))
+        if gaps.any() and not matches(self.texts, "[A-Z]{0,4}").all():
+            values = [None if gap else value for gap, value in zip(gaps.tolist(), values, strict=True)]
+        spelt = {category_key(label): label for label in known if not isinstance(label, str)}
+        same = {text: spelt.get(text.lower(), text) for text in set(values) - set(known) if isinstance(text, str)}
+        return list(map(same.get, values, values)) if spelt and same else values
 
     def _strings(self) -> list[Any]:
         coded = self.texts.dictionary_encode().combine_chunks()

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from app.index.arrays import Doubles, Floats
+from app.index.searcher import Aim
 from app.index.tuning import hits, standard_error
 from app.shard.messages import Search
 from app.shard.snapshot import Snapshot
@@ -28,7 +29,7 @@ def _prepare(now: Snapshot, samples: list[tuple[Search, Floats]]) -> tuple[Doubl
 
     def distances(search: Search, queries: Floats, boost: float) -> Doubles:
         allowed = now.select(search.filter, search.having)
-        return now.searcher.search(now.rows, allowed, queries, search.k, now.plan(search, allowed, boost)).distances
+        return now.find(allowed, queries, search.k, Aim(search.recall, boost))[0].distances
 
     groups = [(search, np.array(queries)) for search, queries in alike.items()]
     truths = [distances(search._replace(recall=1), queries, 1) for search, queries in groups]

@@ -1,9 +1,11 @@
 """Append-only columns."""
 
+from typing import Any
+
 import numpy as np
 
 from app.index.arrays import Array, grown, mapped
-from app.sparse import Sparse
+from app.sparse import Matrix, Sparse
 
 
 class Buffer:
@@ -56,16 +58,16 @@ class MappedBuffer(Buffer):
 class SparseBuffer:
     """As `Buffer`, for sparse rows."""
 
-    def __init__(self, empty: Sparse) -> None:
-        self._parts, self.values = [Buffer(array[:0]) for array in empty.arrays], empty
+    def __init__(self, empty: Sparse, mapped: bool) -> None:
+        self._parts, self.values = [buffer_for(array[:0], 0, mapped) for array in empty.arrays], empty
         self._parts[0].append(np.zeros(1, np.int64))
 
     @property
     def memory_bytes(self) -> int:
-        return self.values.nbytes
+        return sum(part.memory_bytes for part in self._parts)
 
     def has_room(self, more: int) -> bool:
-        return self._parts[0].has_room(more)
+        return bool(self._parts[0].has_room(more))
 
     def reserve(self, values: Sparse) -> None:
         for part, array in zip(self._parts, values.trimmed().arrays, strict=True):
@@ -76,3 +78,9 @@ class SparseBuffer:
         for part, array in zip(self._parts, (indptr[1:] + self.values.size, *rest), strict=True):
             part.append(array)
         self.values = Sparse(ends.values, indices.values, numbers.values, values.dim)
+
+
+def buffer_for(empty: Matrix, capacity: int, mapped: bool) -> Any:
+    if isinstance(empty, Sparse):
+        return SparseBuffer(empty, mapped)
+    return (MappedBuffer if mapped and empty.dtype != object else Buffer)(empty, capacity)

@@ -11,7 +11,7 @@ from app.index.arrays import Array, Doubles, Ints, Mask, Neighbours
 from app.index.corrections import MUTUAL_PROXIMITY, K, without_own
 from app.index.pairs import table
 from app.index.scan import width_of
-from app.index.searcher import Allowed, Plan
+from app.index.searcher import Aim, Allowed
 from app.index.tuning import USUAL_K
 from app.shard.snapshot import Snapshot
 from app.sparse import Matrix
@@ -36,8 +36,7 @@ class _State(NamedTuple):
 
 
 def _plain(now: Snapshot, queries: Matrix, k: int, recall: float) -> Neighbours:
-    everyone = now.select(None)
-    return now.searcher.search(now.rows, everyone, queries, k, now.searcher.plan(now.rows, everyone.total, k, recall))
+    return now.find(now.select(None), queries, k, Aim(recall))[0]
 
 
 def _spans(count: int, each: int) -> list[slice]:
@@ -140,31 +139,19 @@ class Corrector:
         """Whether every row is scored. That is also the faster way when the pool would be a large part of them."""
         return recall > _HIGHEST_VOUCHED or allowed.total <= max(FEW_ROWS, 10 * self.pool(USUAL_K, recall))
 
-    def plan(self, now: Snapshot, allowed: Allowed, k: int, recall: float, boost: float) -> tuple[int, Plan]:
+    def pool_for(self, allowed: Allowed, k: int, aim: Aim) -> tuple[int, Aim]:
         """The pool, and how to find it. Its far end rarely wins, so an index need only be sure of the first k."""
-        pool = min(self.pool(k, recall), allowed.total)
-        step, seconds = now.searcher.plan(now.rows, allowed.total, k, (1 + recall) / 2, boost)
-        return pool, Plan(
-            step and step._replace(effort=max(k + step.effort - pool, step.effort // 2)), seconds * pool / max(k, 1)
-        )
+        return min(self.pool(k, aim.recall), allowed.total), Aim((1 + aim.recall) / 2, aim.boost, k)
 
     def search(
-        self,
-        now: Snapshot,
-        queries: Matrix,
-        own: Ints | None,
-        k: int,
-        allowed: Allowed,
-        recall: float,
-        boost: float,
-        radius: float,
-    ) -> Neighbours:
-        """The k best rows and their keys. Those past the radius are left out, and the rest is padding."""
-        state, k, exact = self.current(now), min(k, allowed.total), self.is_exact(allowed, recall)
+        self, now: Snapshot, queries: Matrix, own: Ints | None, k: int, allowed: Allowed, aim: Aim, radius: float
+    ) -> tuple[Neighbours, bool]:
+        """The k best rows and their keys, and whether all were scored. Those past the radius become padding."""
+        state, k, exact = self.current(now), min(k, allowed.total), self.is_exact(allowed, aim.recall)
         if not k:
-            return Neighbours.blank(len(queries), 0)
+            return Neighbours.blank(len(queries), 0), True
         reference = state.reference[state.reference < len(now.rows)]
-        pool, plan = self.plan(now, allowed, k, recall, boost)
+        pool, aim = self.pool_for(allowed, k, aim)
         everyone = np.flatnonzero(allowed.mask if len(allowed.mask) else now.alive) if exact else reference
 
         def part(span: slice) -> Neighbours:
@@ -172,7 +159,7 @@ class Corrector:
             if exact:
                 found = Neighbours(everyone[None], table(now.searcher.metric, some, now.rows, everyone))
             else:
-                found = now.searcher.search(now.rows, allowed, some, pool, plan)
+                found = now.find(allowed, some, pool, aim)[0]
             if own is not None:
                 ours = state.terms[own[span]]
             elif exact or allowed.total < now.count or self.correction == MUTUAL_PROXIMITY:
@@ -181,4 +168,4 @@ class Corrector:
                 ours = corrections.terms_of(self.correction, found.distances)
             return corrections.rank(self.correction, found, radius, ours, state.terms, k)
 
-        return Neighbours.join([part(span) for span in _spans(len(queries), max(len(everyone), pool))])
+        return Neighbours.join([part(span) for span in _spans(len(queries), max(len(everyone), pool))]), exact

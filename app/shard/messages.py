@@ -1,6 +1,7 @@
-"""What a collection and a shard say to each other: plain arrays and values, which could cross a network."""
+"""What a collection and a shard say to each other: plain arrays and values."""
 
 import math
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from app.index.arrays import Array, Doubles, Ints
@@ -50,6 +51,8 @@ class Options(NamedTuple):
     """Whether a search sees only the first of equal rows."""
     unheld: frozenset[str]
     """Columns of a table that its filters cannot see."""
+    spread: tuple[int, int] | None
+    """The shards and replicas to deal the vectors over, unless they stay here."""
 
 
 class Shaping(NamedTuple):
@@ -103,6 +106,16 @@ class Status(NamedTuple):
     kind: str
     reason: str
     measured_recall: float
+    missing_replicas: int
+
+
+@dataclass(frozen=True)
+class Placement:
+    shard: int
+    node: str | None
+    pid: int | None
+    count: int
+    state: Literal["ready", "loading", "lost"]
 
 
 class Backlog(NamedTuple):

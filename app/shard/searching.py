@@ -7,7 +7,7 @@ import numpy as np
 from app.index.arrays import Doubles, Ints, Neighbours
 from app.index.corrections import scores_of, without_own
 from app.index.pairs import paired
-from app.index.searcher import Allowed
+from app.index.searcher import Aim, Allowed
 from app.shard.correcting import Corrector
 from app.shard.messages import Hits, Search
 from app.shard.shaping import PLAIN, Finder, shape
@@ -33,14 +33,14 @@ class Searching(Finder):
         self._queries, self._own, self._shaping, self.exact = queries, own, search.shaping or PLAIN, True
 
     def find(self, some: Ints | slice, k: int, among: Allowed) -> Neighbours:
-        now, recall, queries = self._now, self._search.recall, self._queries[some]
+        now, aim, queries = self._now, Aim(self._search.recall, self._boost), self._queries[some]
         if self._corrector:
-            self.exact &= self._corrector.is_exact(among, recall)
             own = None if self._own is None else self._own[some]
-            return self._corrector.search(now, queries, own, k, among, recall, self._boost, self._shaping.radius)
-        plan = now.searcher.plan(now.rows, among.total, k, recall, self._boost)
-        self.exact &= plan.step is None
-        return now.searcher.search(now.rows, among, queries, k, plan)
+            found, exact = self._corrector.search(now, queries, own, k, among, aim, self._shaping.radius)
+        else:
+            found, exact = now.find(among, queries, k, aim)
+        self.exact &= exact
+        return found
 
     def distances(self, owners: Ints, found: Neighbours) -> Doubles:
         if not self._corrector:

@@ -1,50 +1,54 @@
-"""A shard: some of a collection's rows, and the index over them."""
+"""A collection's rows in memory and the index over them, which is either here or spread over replicas."""
 
 import copy
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from app.errors import NotFound, TooLarge
-from app.index.arrays import Array, Ints, Mask, Neighbours
+from app.index.arrays import Array, Ints, Mask, Neighbours, gathered, page_out
 from app.index.choosing import choose
 from app.index.copies import fingerprints
 from app.index.kinds import IndexKind
-from app.index.searcher import Searcher
-from app.index.tuning import USUAL_K
+from app.index.searcher import Aim, Searcher
 from app.rows import Id
 from app.shard.audit import Audit
-from app.shard.buffer import Buffer, MappedBuffer, SparseBuffer
+from app.shard.buffer import Buffer, buffer_for
 from app.shard.correcting import Corrector
 from app.shard.fields import Columns, Fields
-from app.shard.messages import NO_CLASS, Backlog, Having, Held, Hits, Options, Placed, Search, Status
+from app.shard.messages import NO_CLASS, Backlog, Having, Held, Hits, Options, Placed, Placement, Search, Status
+from app.shard.part import Blank
 from app.shard.searching import Searching, neighbour_graph
 from app.shard.snapshot import Snapshot
+from app.shard.spread import Spread
+from app.shard.spread_searcher import SpreadSearcher
 from app.sparse import Matrix, Sparse
 
 MAX_COLUMNS = 10_000
 _STALE_SHARE = 0.2
+_GATHERED = 2**14
 
 
 class Shard:
     """Its owner makes one write at a time. All else may run beside writes, from any thread."""
 
     def __init__(self, options: Options, empty: Placed, capacity: int) -> None:
-        def buffer(column: Array) -> Buffer:
-            return (MappedBuffer if options.mapped and column.dtype != object else Buffer)(column, capacity)
-
-        self._held = [buffer(column) for column in empty.held._asdict().values()]
-        self._rows: Any = SparseBuffer(empty.rows) if isinstance(empty.rows, Sparse) else buffer(empty.rows)
+        self._held: list[Buffer] = [
+            buffer_for(each, capacity, options.mapped) for each in empty.held._asdict().values()
+        ]
+        self._rows = buffer_for(empty.rows, capacity, options.mapped or bool(options.spread))
         self._alive = Buffer(np.empty(0, np.bool_), capacity)
         self._prints = Buffer(np.empty(0, np.uint64), capacity) if options.collapse else None
         self._corrector = None if options.correction is None else Corrector(options.correction)
         self._capacity = capacity
         self._positions: dict[Id, int] | None = None
         self._lock, self._audit, self._text_bytes = threading.Lock(), Audit(), 0
-        unindexed = Searcher.build(options.metric, empty.rows, "brute", "there are no rows yet")
+        self._spread = options.spread and Spread(Blank(options.metric, empty.rows, options.mapped), *options.spread)
+        unindexed = (
+            SpreadSearcher(self._spread, options.metric) if self._spread else Searcher.blank(options.metric, empty.rows)
+        )
         counts, prints = np.zeros(0, np.int64), self._prints.values if self._prints else None
         self._now = Snapshot(
             unindexed, empty.rows, empty.held, Columns(options.unheld), self._alive.values, 0, counts, prints
@@ -74,6 +78,8 @@ class Shard:
         for buffer in (*self._held, self._alive):
             buffer.reserve(placed.held.numbers)
         self._rows.reserve(placed.rows)
+        if self._spread:
+            self._spread.require(2 * placed.rows.nbytes + (self._now.rows.nbytes if len(placed.rows) else 0) // 2)
 
     def write(self, parts: Iterable[Placed], removed: Ints) -> None:
         """Remove the rows with these numbers and add others, as one change."""
@@ -87,6 +93,9 @@ class Shard:
                 buffer.append(values)
             self._rows.append(part.rows)
             self._alive.append(np.ones(len(part.rows), np.bool_))
+            if self._spread:
+                self._spread.rows = self._rows.values
+                page_out(self._rows.values)
             if self._prints:
                 self._prints.append(fingerprints(part.rows))
             self._text_bytes += sum(map(len, part.held.metadata.tolist()))
@@ -146,12 +155,15 @@ class Shard:
     def class_counts(self) -> Ints:
         return self._now.class_counts
 
-    def _use(self, searcher: Searcher) -> None:
+    def _use(self, searcher: Searcher | SpreadSearcher) -> None:
         with self._lock:
             self._now = replace(self._now, searcher=searcher)
 
     def fit_index(self, kind: IndexKind, recall: float) -> None:
-        self._use(choose(self._now.searcher.metric, self._now.rows, kind, recall))
+        old, rows = self._now.searcher, self._now.rows
+        self._use(
+            choose(old.metric, rows, kind, recall) if isinstance(old, Searcher) else old.fitted(rows, kind, recall)
+        )
         if self._corrector:
             self._corrector.current(self._now)
 
@@ -164,10 +176,12 @@ class Shard:
 
     @property
     def index_bytes(self) -> int:
-        return self._now.searcher.nbytes
+        """In this process."""
+        return 0 if self._spread else self._now.searcher.nbytes
 
     def restore_index(self, arrays: Mapping[str, Array]) -> bool:
-        self._use(Searcher.restore(self._now.searcher.metric, isinstance(self._now.rows, Sparse), arrays))
+        old, sparse = self._now.searcher, isinstance(self._now.rows, Sparse)
+        self._use(Searcher.restore(old.metric, sparse, arrays) if isinstance(old, Searcher) else old.restored(arrays))
         if self._corrector:
             self._corrector.restore(arrays)
         return True
@@ -177,18 +191,19 @@ class Shard:
         now, corrector = self._now, self._corrector
         if search.shaping or not (allowed := now.known(search.filter, search.having)):
             return np.inf
-        if not corrector:
-            return now.plan(search, allowed, self._audit.boost).seconds
-        if not corrector.is_current(now) or corrector.is_exact(allowed, search.recall):
-            return np.inf
-        return corrector.plan(now, allowed, search.k, search.recall, self._audit.boost)[1].seconds
+        k, aim = search.k, Aim(search.recall, self._audit.boost)
+        if corrector:
+            if not corrector.is_current(now) or corrector.is_exact(allowed, search.recall):
+                return np.inf
+            k, aim = corrector.pool_for(allowed, k, aim)
+        return now.searcher.lone_seconds(now.rows, allowed.total, k, aim)
 
     def usual_seconds(self, search: Search) -> float:
         """The likely cost of one query in a large batch."""
-        now = self._now
-        seconds = now.plan(search, now.select(None), self._audit.boost).seconds
-        fast = now.searcher.index.exact and not self.backlog().stale
-        return (now.searcher.seconds * max(search.k / USUAL_K, 1) if fast else seconds) * (2 if self._corrector else 1)
+        now, aim = self._now, Aim(search.recall, self._audit.boost)
+        return now.searcher.batch_seconds(now.rows, now.select(None).total, search.k, aim) * (
+            2 if self._corrector else 1
+        )
 
     def search(self, search: Search, queries: Matrix) -> Hits:
         return self._audited(self._now, search, queries, None)
@@ -204,7 +219,7 @@ class Shard:
         boost, allowed = self._audit.boost, now.select(search.filter, search.having)
         own = None if own is None else now.standing_for(own, allowed)
         hits = Searching(now, self._corrector, search, boost, queries, own).hits(allowed, own is not None)
-        if now.searcher.curve and (not hits.exact or (boost > 1 and search.recall < 1)):
+        if now.searcher.approximate and (not hits.exact or (boost > 1 and search.recall < 1)):
             self._audit.offer(search, queries)
         return hits
 
@@ -219,7 +234,10 @@ class Shard:
 
     def live_rows(self) -> Matrix:
         now = self._now
-        return now.rows if now.count == len(now.rows) else now.rows[np.flatnonzero(now.alive)]
+        if now.count == len(now.rows):
+            return now.rows
+        starts = range(0, len(now.rows), _GATHERED)
+        return gathered((now.rows[at : at + _GATHERED][now.alive[at : at + _GATHERED]] for at in starts), now.count)
 
     def searchable(self) -> Mask:
         """Which of the live rows a search can return."""
@@ -247,18 +265,19 @@ class Shard:
         stale = written - built > _STALE_SHARE * built or written - now.count > _STALE_SHARE * now.count
         return Backlog(written - now.searcher.indexed, now.searcher.indexed, stale)
 
+    def placement(self) -> list[Placement]:
+        return list(self._spread.placement(self._now.alive)) if self._spread else []
+
     def status(self, recall: float) -> Status:
-        now = self._now
-        searcher, step = now.searcher, now.plan(Search(USUAL_K, recall), now.select(None, searching=False), 1).step
+        now, searcher, live = self._now, self._now.searcher, self._audit.measured(recall)
         memory = sum(buffer.memory_bytes for buffer in (self._rows, self._alive, *self._held))
-        memory += now.columns.nbytes + self._text_bytes + self.index_bytes
+        memory += now.columns.nbytes + self._text_bytes + searcher.nbytes + (now.rows.nbytes if self._spread else 0)
         indexed = now.count - int(np.count_nonzero(now.alive[searcher.indexed :]))
-        live = self._audit.measured(recall)
-        measured = live if live is not None else step.recall if step else 1.0
+        measured = searcher.recall(now.rows, now.count, recall) if live is None else live
         if self._corrector:
-            everyone = now.select(None, searching=False)
-            measured = self._corrector.recall(everyone, recall, measured)
-        return Status(now.count, indexed, memory, searcher.kind, searcher.reason, measured)
+            measured = self._corrector.recall(now.select(None, searching=False), recall, measured)
+        missing = self._spread.missing if self._spread else 0
+        return Status(now.count, indexed, memory, searcher.kind, searcher.reason, measured, missing)
 
 
 def _recounted(counts: Ints, added: Array, gone: Array) -> Ints:

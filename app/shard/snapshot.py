@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from app.index.arrays import EVERY_ROW, Array, Ints, Mask
-from app.index.searcher import Allowed, Plan, Searcher
+from app.index.arrays import EVERY_ROW, Array, Ints, Mask, Neighbours
+from app.index.searcher import Aim, Allowed, Searcher
 from app.shard import filters
 from app.shard.fields import Columns
-from app.shard.messages import NO_CLASS, Having, Held, Search
+from app.shard.messages import NO_CLASS, Having, Held
+from app.shard.spread_searcher import SpreadSearcher
 from app.sparse import Matrix
 
 _REMEMBERED = 32
@@ -17,7 +18,7 @@ _REMEMBERED = 32
 
 @dataclass(frozen=True)
 class Snapshot:
-    searcher: Searcher
+    searcher: Searcher | SpreadSearcher
     rows: Matrix
     held: Held
     columns: Columns
@@ -80,5 +81,5 @@ class Snapshot:
         mask = self.select(filter, having, searching).mask
         return mask if len(mask) else self.alive
 
-    def plan(self, search: Search, allowed: Allowed, boost: float) -> Plan:
-        return self.searcher.plan(self.rows, allowed.total, search.k, search.recall, boost)
+    def find(self, allowed: Allowed, queries: Matrix, k: int, aim: Aim) -> tuple[Neighbours, bool]:
+        return self.searcher.find(self.rows, allowed, queries, k, aim)

@@ -15,7 +15,7 @@ from app.index.arrays import EVERY_ROW
 from app.index.choosing import choose
 from app.index.metrics import EUCLIDEAN
 from app.index.pool import POOL
-from app.index.searcher import Allowed, Searcher
+from app.index.searcher import Aim, Allowed, Searcher
 from loadtest import datasets
 from loadtest.report import machine, table, timed
 
@@ -28,10 +28,10 @@ SHAPES = [
 
 
 def _rate(searcher: Searcher, rows: np.ndarray, queries: np.ndarray) -> float:
-    plan, allowed = searcher.plan(rows, len(rows), 10, 0.99), Allowed(EVERY_ROW, len(rows))
-    once = timed(POOL.alone, lambda: searcher.search(rows, allowed, queries[:10], 10, plan), passes=1)[0]
+    aim, allowed = Aim(0.99), Allowed(EVERY_ROW, len(rows))
+    once = timed(POOL.alone, lambda: searcher.find(rows, allowed, queries[:10], 10, aim), passes=1)[0]
     some, passes = (queries, 9) if once < 0.002 else (queries[:64], 3)
-    return len(some) / timed(POOL.alone, lambda: searcher.search(rows, allowed, some, 10, plan), passes=passes)[0]
+    return len(some) / timed(POOL.alone, lambda: searcher.find(rows, allowed, some, 10, aim), passes=passes)[0]
 
 
 def _line(name: str, rows: np.ndarray, queries: np.ndarray, kinds: list[str]) -> list:

@@ -50,6 +50,14 @@ def test_rows_in_and_out(client, name, form, chunks):
         client.fit(name, form(ROWS))
 
 
+def test_a_fit_with_names_is_all_or_nothing(client, name, chunks):
+    names = [f"f{j}" for j in range(12)]
+    client.fit(name, ROWS, feature_names=names, weights={"f1": 2})
+    with pytest.raises(nearwise.InvalidInput, match="11 entries"):
+        client.fit(name, ROWS[:99], feature_names=names[1:], replace=True)
+    assert client.query(name, dict(zip(names, ROWS[500], strict=True)), 1).ids.item() == 500
+
+
 def test_a_failed_chunk_says_what_was_written(client, name, monkeypatch):
     monkeypatch.setattr(data, "CHUNK_BYTES", 2000)
     client.create(name, 12)

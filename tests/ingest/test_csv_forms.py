@@ -109,6 +109,8 @@ def test_gzip(server, client, name):
         ("country,2019,2021\nPeru,3,4\nChad,5,6\n", ["line 1", "header or a row"]),
         ("2019,2020\n3,4\n5,6\n", ["line 1", "header or a row"]),
         ('id,vector\n1,"[1, 2]"\n2,"[3]"\n', ["line 3", "'vector'", "1 values"]),
+        ("name,city,\nann,Bonn,x\nbob,Rom,y\n", ["line 1", "`header`"]),
+        ("#f00,1.5,\n#0f0,2.5,3\n#0f0,2.5,4\n", ["line 1", "`header`"]),
         (HEAD, ["no rows"]),
         ("", ["no rows"]),
     ],
@@ -127,6 +129,9 @@ def test_what_cannot_be_read_one_way_is_named(server, name, text, words):
         ("# x y\n1.0e+00 2.5e+00\n3.0e+00 4.0e+00\n", {}, [[1, 2.5], [3, 4]]),
         ("1.0e+00 2.5e+00\n3.0e+00 4.0e+00\n", {}, [[1, 2.5], [3, 4]]),
         (",0,1\n0,1.5,2\n1,3,4\n", {}, [[1.5, 2], [3, 4]]),
+        (",2010,2015\n0,1.5,2\n1,3,4\n", {}, [[1.5, 2], [3, 4]]),
+        ("# label,x,y\n0,1.5,2\n1,3,4\n", {}, [[1.5, 2], [3, 4]]),
+        ("# made by hand\n# label x y\n0 1.5 2\n1 3 4\n", {}, [[1.5, 2], [3, 4]]),
         ("1.5,2,x\n3,4,x\n", {"columns": '{"2": "label"}'}, [[1.5, 2], [3, 4]]),
         ("a;b\n1.250;2\n3.500;4\n", {"decimal": ","}, [[1250, 2], [3500, 4]]),
         ("2019,2020\n3,4\n5,6\n", {"header": 1}, [[3, 4], [5, 6]]),
@@ -155,3 +160,18 @@ def test_a_change_of_form_far_down_the_file(server, client, name, late, value):
         assert "line 5002, column 'a'" in refusal(reply, 422, "invalid_value")
     else:
         assert client.get(name, [5000]).vectors.tolist() == [[value, 2]]
+
+
+@pytest.mark.parametrize(
+    ("first", "added", "labels"),
+    [
+        ("1\n2", "1\nother", [1, 2, 1, "other"]),
+        ("TRUE\nNA", "false\nTrue", [True, None, False, True]),
+        ("cat\nNA", "NA\ndog", ["cat", None, None, "dog"]),
+        ("EU\nNA", "NA\nEU", ["EU", "NA", "NA", "EU"]),
+    ],
+)
+def test_labels_keep_their_meaning_from_file_to_file(server, client, name, first, added, labels):
+    for cells in (first, added):
+        upload(server, name, "x,label\n" + "".join(f"1.5,{cell}\n" for cell in cells.split())).raise_for_status()
+    assert repr(client.get(name).labels.tolist()) == repr(labels)

@@ -115,7 +115,7 @@ def test_adding_under_other_settings_is_a_conflict(server, name):
     oracle.refusal(reply, 409, "collection_exists")
 
 
-TEXTS = ["=1+1", "+49 30", "-x", "@sum", "\t=1", "'=quoted", "007", "1e5", "true", 'a,"b"\nc', "é", "NA"]
+TEXTS = ["=1+1", "+49 30", "-x", "@sum", "\t=1", "'=quoted", "007", "1e5", "true", 'a,"b"\nc', "é", "NA", " a", "1 234"]
 
 
 @pytest.mark.parametrize("format", ["csv", "tsv", "jsonl", "parquet", "arrow", "npz"])
@@ -124,7 +124,7 @@ def test_an_export_imports_as_the_same_rows(client, name, tmp_path, format, form
     count, path = len(TEXTS), tmp_path / f"out.{format}"
     records = [{"=x": i / 3 if i else None, "kind": "ab"[i % 2]} for i in range(count)]
     metadata = [{"note": text, "deep": {"list": [1, None]}, "label": i} for i, text in enumerate(TEXTS)]
-    columns = {"ids": TEXTS, "labels": [None, *TEXTS[1:]], "targets": [1.5, None] * 6, "metadata": metadata}
+    columns = {"ids": TEXTS, "labels": [None, *TEXTS[1:]], "targets": [1.5, None] * 7, "metadata": metadata}
     client.fit(name, records if form == "records" else VECTORS[:count], models={}, **columns)
     client.export_file(name, path)
     client.import_file(f"{name}-again", path, models={})
@@ -132,6 +132,7 @@ def test_an_export_imports_as_the_same_rows(client, name, tmp_path, format, form
     for field in ("ids", "labels", "targets", "vectors"):
         np.testing.assert_array_equal(getattr(after, field), getattr(before, field))
     assert after.metadata == before.metadata
+    assert client.import_file(name, path)["count"] == count
     if format == "csv":
         cells = pd.read_csv(path, dtype=str, header=None, keep_default_na=False).to_numpy().ravel()
         assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@")) or cell in ("007", "1e5")]

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,3 +83,25 @@ def test_given_roles_and_named_features(client, name):
     assert (client.get(name).ids.tolist(), client.get(name).metadata) == ([5, 6], [{}, {}])
     client.fit(name, [[1, 2], [5, 9]], feature_names=["x", "y"], replace=True)
     assert client.query(name, {"y": 9, "x": 5}, k=1).distances.tolist() == [[0]]
+
+
+def test_a_data_frame_means_the_same_through_the_client_and_parquet(client, name, tmp_path):
+    columns = {
+        "id": [101, 102, 103],
+        "a": [Decimal("1.5"), Decimal(2), Decimal(9)],
+        "b": pd.to_timedelta([9, 2, 1], "s"),
+    }
+    (frame := pd.DataFrame(columns).set_index("id")).to_parquet(tmp_path / "frame")
+    client.fit(name, frame)
+    client.import_file(f"{name}-file", tmp_path / "frame")
+    for rows in (client.get(name), client.get(f"{name}-file")):
+        assert (rows.ids.tolist(), rows.vectors.tolist()) == ([101, 102, 103], [[1.5, 9], [2, 2], [9, 1]])
+    assert client.query(name, frame[["b", "a"]].iloc[0], k=1).ids.item() == 101
+    with pytest.raises(nearwise.InvalidInput, match="infinity"):
+        client.query(name, {"a": np.inf})
+
+
+def test_a_repaired_cell_is_no_longer_empty(client, name):
+    client.fit(name, [{"id": 1, "x": 1.5, "y": None}, {"id": 2, "x": 2.5, "y": 2}])
+    client.upsert(name, {"id": 1, "x": 1.5, "y": 9}, metadata=client.get(name, [1]).metadata)
+    assert client.get(name, filter={"y": 9}, include=["record"]).records == [{"x": 1.5, "y": 9}]
