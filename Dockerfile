@@ -4,7 +4,8 @@ WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY app app
 COPY nearwise nearwise
-RUN UV_PROJECT_ENVIRONMENT=/opt/nearwise uv sync --no-dev --no-editable --compile-bytecode
+ARG EXTRAS=""
+RUN UV_PROJECT_ENVIRONMENT=/opt/nearwise uv sync $EXTRAS --no-dev --no-editable --compile-bytecode
 
 FROM build AS locust
 RUN uv pip install --python /opt/nearwise locust
@@ -14,7 +15,7 @@ ENTRYPOINT ["/opt/nearwise/bin/python", "-m", "locust", "-f", "loadtest/locustfi
 
 FROM python:3.12-slim
 COPY --from=build /opt/nearwise /opt/nearwise
-RUN useradd --uid 10001 nearwise && install -d -o nearwise /data
+RUN useradd --create-home --uid 10001 nearwise && install -d -o nearwise /data
 USER 10001
 # Kernels are kept in the volume: on a CPU unlike the builder's they compile once, not at each start.
 ENV PATH=/opt/nearwise/bin:$PATH NEARWISE_HOST=0.0.0.0 NEARWISE_DATA_DIR=/data NUMBA_CACHE_DIR=/data/kernels

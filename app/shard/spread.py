@@ -65,18 +65,24 @@ class Spread:
                     )
 
     def mend(self) -> None:
-        """Replace the replicas that are lost, and fill those that are new."""
+        """Replace the replicas that are lost, and fill those that are new; unless a fit is about to."""
         self._place()
-        with self._loading:
-            for shard in range(len(self._replicas)):
-                for replica in self.replicas(shard, "loading"):
-                    with suppress(Lost):
-                        indexed = self.indexed
-                        replica.feed(self.rows)
-                        if self.parcels:
-                            replica.send_index(self.parcels[shard])
-                            self.summaries[shard] = replica.start("extend", replica.share_of(indexed))()
-                        replica.loaded = True
+        if self._loading.acquire(blocking=False):
+            try:
+                for shard in range(len(self._replicas)):
+                    for replica in self.replicas(shard, "loading"):
+                        with suppress(Lost):
+                            self._fill(shard, replica)
+            finally:
+                self._loading.release()
+
+    def _fill(self, shard: int, replica: Replica) -> None:
+        indexed = self.indexed
+        replica.feed(self.rows)
+        if self.parcels:
+            replica.send_index(self.parcels[shard])
+            self.summaries[shard] = replica.start("extend", replica.share_of(indexed))()
+        replica.loaded = True
 
     @property
     def missing(self) -> int:
