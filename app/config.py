@@ -18,6 +18,7 @@ class Config(BaseSettings):
     port: int = Field(8000, ge=0, le=65535)
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("nearwise"))
     threads: int = Field(default_factory=joblib.cpu_count, ge=1, le=1024)  # joblib heeds a container's CPU limit.
+    workers: int = Field(1, ge=1, le=256)
     max_body: ByteSize = Field(ByteSize(256 * 2**20), gt=0)
     max_memory: ByteSize | None = Field(None, gt=0)
     max_queue: int = Field(4096, ge=1)

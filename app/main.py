@@ -4,7 +4,7 @@ from importlib.metadata import metadata
 
 from starlette.exceptions import HTTPException
 
-from app.api import aliases, backups, collections, dashboard, diagnostics, files, jobs, models, operations, rows, search
+from app.api import aliases, backups, collections, dashboard, desk, diagnostics, files, jobs, models, operations, rows
 from app.api.failures import failure
 from app.api.gate import Gate
 from app.api.logs import log_as_json
@@ -34,7 +34,7 @@ def create_app(config: Config) -> Gate:
     for module in (
         collections,
         jobs,
-        search,
+        desk,
         models,
         diagnostics,
         rows,

@@ -1,8 +1,9 @@
-"""Real data sets, built from Debian packages and one public model, and cached. It needs `apt-get`, but not root."""
+"""Real data sets, built from Debian packages and two public models, and cached. It needs `apt-get`, but not root."""
 
 import gzip
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -103,28 +104,55 @@ def _fashion(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     return read("images-idx3", 16).reshape(-1, 784).astype(np.float32), read("labels-idx1", 8)
 
 
-def _sift(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """SIFT descriptors of the photographs in Debian's wallpaper packages."""
+def _photographs(folder: Path, mode: int, longest: int) -> Iterator[np.ndarray]:
+    """Of Debian's wallpaper packages."""
     import cv2
 
     source = _unpack(
         folder, "mate-backgrounds", "lomiri-wallpapers-16.04", "lomiri-wallpapers-20.04", "ukui-wallpapers"
     )
-    detector, found = cv2.SIFT_create(40_000, contrastThreshold=0.005), []
     for path in sorted((source / "backgrounds").rglob("*.jpg")):
-        image = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
-        scale = min(1, 2400 / max(image.shape))
-        _, rows = detector.detectAndCompute(
-            cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), None
-        )
-        found += [] if rows is None else [rows]
-    return np.random.default_rng(7).permutation(np.concatenate(found)), np.empty(0)
+        scale = min(1, longest / max((image := cv2.imread(str(path), mode)).shape))
+        yield cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+
+
+def _sift(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    import cv2
+
+    detector = cv2.SIFT_create(40_000, contrastThreshold=0.005)
+    found = [detector.detectAndCompute(image, None)[1] for image in _photographs(folder, cv2.IMREAD_GRAYSCALE, 2400)]
+    return np.random.default_rng(7).permutation(np.concatenate([rows for rows in found if rows is not None])), np.empty(
+        0
+    )
+
+
+def _patches(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Squares of 4 × 4 colour pixels that do not overlap, less those that are nearly flat."""
+    import cv2
+
+    found = []
+    for image in _photographs(folder, cv2.IMREAD_COLOR, 2400):
+        squares = np.lib.stride_tricks.sliding_window_view(image, (4, 4), (0, 1))[::4, ::4].reshape(-1, 3, 16)
+        found.append(squares[np.ptp(squares, axis=2).max(axis=1) > 16].reshape(-1, 48))
+    return np.random.default_rng(7).permutation(np.concatenate(found))[:1_002_000].astype(np.float32), np.empty(0)
+
+
+def _tokens(_: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The token embeddings of multilingual BERT (Google)."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    with safe_open(hf_hub_download("google-bert/bert-base-multilingual-cased", "model.safetensors"), "np") as file:
+        vectors = np.random.default_rng(7).permutation(file.get_tensor("bert.embeddings.word_embeddings.weight"))
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.empty(0)
 
 
 SOURCES = {
     "wordnet": (_wordnet, "cosine", 2000),
     "fashion": (_fashion, "euclidean", 10_000),
     "sift": (_sift, "euclidean", 2000),
+    "tokens": (_tokens, "cosine", 2000),
+    "patches": (_patches, "euclidean", 2000),
 }
 
 

@@ -45,6 +45,11 @@ def to_json(value: Any) -> bytes:
 
 def pack(content: Mapping[str, Any]) -> bytes:
     """A numeric array at the top leaves [] in its place. So does each of the three of a SciPy CSR matrix."""
+    return b"".join(parts(content))
+
+
+def parts(content: Mapping[str, Any]) -> list[Any]:
+    """A frame in pieces, of which the first is all that comes before the arrays."""
     fields, arrays = dict(content), {}
     for name, value in content.items():
         if type(value) is np.ndarray:
@@ -55,10 +60,10 @@ def pack(content: Mapping[str, Any]) -> bytes:
             arrays |= {"indptr": value.indptr, "indices": value.indices, "values": value.data}
     text, listing = to_json(fields), orjson.dumps({name: (_NAMES[a.dtype], a.shape) for name, a in arrays.items()})
     text += b" " * (-(_HEAD.size + len(text) + len(listing)) % 8)
-    parts: list[Any] = [_HEAD.pack(MAGIC, len(text), len(listing)), text, listing]
+    pieces: list[Any] = [_HEAD.pack(MAGIC, len(text), len(listing)) + text + listing]
     for array in arrays.values():
-        parts += np.ascontiguousarray(array), bytes(-array.nbytes % 8)
-    return b"".join(parts)
+        pieces += np.ascontiguousarray(array), bytes(-array.nbytes % 8)
+    return pieces
 
 
 @lru_cache(256)

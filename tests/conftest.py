@@ -16,6 +16,7 @@ _names = itertools.count()
 
 
 def pytest_addoption(parser):
+    parser.addoption("--workers", default="1", help="HTTP processes of the shared server")
     parser.addoption("--ray", action="store_true", help="spread the shared server's collections over a Ray cluster")
 
 
@@ -23,7 +24,8 @@ def pytest_addoption(parser):
 def server(tmp_path_factory, request):
     """One Uvicorn process, shared by the tests that do not stop it."""
     spread = ["--ray-address", "local", "--shards", "2"] if request.config.getoption("--ray") else []
-    with Server.nearwise(tmp_path_factory.mktemp("data"), "--threads", "2", *spread) as running:
+    flags = ["--threads", "2", "--workers", request.config.getoption("--workers"), *spread]
+    with Server.nearwise(tmp_path_factory.mktemp("data"), *flags) as running:
         yield running
 
 

@@ -23,7 +23,7 @@ from nearwise import frames
 
 S = TypeVar("S", bound=Strict)
 
-_INLINE_BYTES = 2**17
+INLINE_BYTES = 2**17
 _REMEMBERED_BYTES = 512
 
 
@@ -39,8 +39,8 @@ _remembered: Callable[[type[S], bytes], S] = lru_cache(1024)(_validate)
 
 
 def _emptied(body: bytes, spans: list[Span]) -> bytes:
-    for span in sorted(spans, reverse=True):
-        body = body[: span.start + 1] + body[span.stop - 1 :] if span.stop else body
+    for start, stop, _ in spans if len(spans) == 1 else sorted(spans, reverse=True):
+        body = body[: start + 1] + body[stop - 1 :] if stop else body
     return body
 
 
@@ -110,7 +110,7 @@ def _from_json(body: bytes, schema: type[S]) -> tuple[S, Matrix | None]:
 
 
 async def read(body: bytes, schema: type[S]) -> tuple[S, Matrix | None]:
-    return decode(body, schema) if len(body) < _INLINE_BYTES else await READS.run(decode, body, schema)
+    return decode(body, schema) if len(body) < INLINE_BYTES else await READS.run(decode, body, schema)
 
 
 def required(found: Matrix | None) -> Matrix:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from app.api.replies import listed
 from app.collection.collection import Collection
 from app.collection.fitted import Fitted
 from app.errors import InvalidInput, TooLarge
@@ -24,33 +25,36 @@ def values_each(fitted: Fitted, names: Sequence[str]) -> int:
     )
 
 
-def included(collection: Collection, fitted: Fitted, rows: Held, names: Sequence[str], framed: bool) -> dict[str, Any]:
-    """Each named field of the rows, ready for a `Frame` or else for `Json`."""
+def included(collection: Collection, fitted: Fitted, rows: Held, names: Sequence[str]) -> dict[str, Any]:
+    """Each named field of the rows, by the name that it has in a query's result."""
     fields: dict[str, Any] = {}
     if "label" in names:
-        fields["label"] = fitted.classes.decode(rows.classes).tolist()
+        fields["labels"] = fitted.classes.decode(rows.classes)
     if "target" in names:
-        fields["target"] = rows.targets
+        fields["targets"] = rows.targets
     if "metadata" in names:
-        if (size := sum(map(len, rows.metadata))) > MAX_METADATA_BYTES:
+        if (size := sum(map(len, texts := rows.metadata.tolist()))) > MAX_METADATA_BYTES:
             message = f"the metadata asked for takes {size:,} bytes, past the limit of {MAX_METADATA_BYTES:,}"
             raise TooLarge("result_too_large", f"{message}; ask for fewer rows at once")
-        fields["metadata"] = list(map(orjson.Fragment, rows.metadata))
+        fields["metadata"] = texts
     if "vector" in names:
-        vectors = collection.vectors(rows.numbers)
-        if isinstance(vectors, Sparse):
-            fields["vector"] = vectors.scipy() if framed else vectors.listed()
-        else:
-            fields["vector"] = vectors if framed else vectors.astype(np.float64)
+        fields["vectors"] = collection.vectors(rows.numbers)
     if "record" in names:
         if not (layout := fitted.settings.layout).features:
             raise InvalidInput(
                 "invalid_value", f"collection '{fitted.name}' was not made from records; include `vector`"
             )
         columns = layout.named(collection.vectors(rows.numbers), parse_metadata(rows.metadata))
-        fields["record"] = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        fields["records"] = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return fields
 
 
-def in_plural(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name if name == "metadata" else f"{name}s": values for name, values in fields.items()}
+def in_form(name: str, values: Any, framed: bool) -> Any:
+    """A field, ready for a frame or else for `Json`."""
+    if name == "metadata":
+        return list(map(orjson.Fragment, values))
+    if isinstance(values, Sparse):
+        return values.scipy() if framed else values.listed()
+    if name == "vectors" and not framed:
+        return values.astype(np.float64)
+    return values if isinstance(values, list) else listed(values)

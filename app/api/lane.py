@@ -1,103 +1,154 @@
-"""Uvicorn's HTTP protocol, with a lane that takes plain queries and predictions past ASGI.
+"""Uvicorn's HTTP protocol, with a lane that takes plain queries and predictions straight to the desk.
 
-ASGI costs such a request more than its search does, mostly in a second write to the socket. Everything unusual
-(pipelining, chunks, `Expect`, HTTP/1.0, a server still starting) is left to Uvicorn. The lane stands on the attributes
-of its protocol class, so `pyproject.toml` holds Uvicorn to one minor version.
+Parsing headers and ASGI cost such a request more than its search does. Everything unusual (chunks, `Expect`, HTTP/1.0,
+a refusal, a server still starting) is left to Uvicorn. The lane stands on the attributes of its protocol class, so
+`pyproject.toml` holds Uvicorn to one minor version.
 """
 
-import time
-from collections.abc import Coroutine
-from typing import Any
+from time import perf_counter
+from typing import Protocol
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from app.api.gate import DIRECT, Gate
-from app.api.logs import ID_HEADER, request_id
+from app.api.desk import ROUTES, Desk
+from app.api.door import Door, Head
+from app.api.failures import failure
+from app.api.logs import REQUEST_ID, new_id
+from app.api.replies import Json
 from app.errors import NearwiseError
 
-_PATHS = {path.encode(): path for path in DIRECT}
+_LONGEST_HEAD = 4096
+_STARTS = tuple(f"POST {path} ".encode() for path in ROUTES)
+_REPLY = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-type: %b\r\ncontent-length: %d\r\nx-request-id: %b\r\n\r\n%b"
 
 
-def _advance(coroutine: Coroutine[Any, None, None]) -> None:
-    """Run a coroutine that awaits only futures. Unlike a task it starts at once, while the body is in the cache."""
-    try:
-        future = coroutine.send(None)
-    except StopIteration:
-        return
-    future.add_done_callback(lambda _: _advance(coroutine))
+class Counter(Protocol):
+    """What the lane needs of Uvicorn's application."""
 
-
-class _Exchange:
-    """Takes the place of Uvicorn's RequestResponseCycle, so that it queues later requests and drains on shutdown."""
-
-    response_started = response_complete = disconnected = False
-    keep_alive = True
-
-    def __init__(self, gate: Gate, path: str, size: int, id: bytes) -> None:
-        self.gate, self.path, self.size, self.id, self.started = gate, path, size, id, time.perf_counter()
-        self.parts: list[bytes] = []
+    door: Door
+    desk: Desk
 
     @property
-    def message_event(self) -> "_Exchange":
-        return self
-
-    def set(self) -> None:
-        """Nothing waits to hear of a lost connection."""
+    def ready(self) -> bool: ...
 
 
 class Lane(HttpToolsProtocol):
-    cycle: Any
-    _exchange: _Exchange | None = None
+    _head: Head | None = None
+    """Of the request that is in the lane."""
+    _parts: list[bytes]
+    _missing = 0
+    _later = b""
+    """What came behind that request."""
+    _started = 0.0
+    _parsing = _last = False
 
-    def on_headers_complete(self) -> None:
-        gate: Gate = self.config.app  # type: ignore[assignment]
-        parser = self.parser
-        if (
-            (path := _PATHS.get(self.url))
-            and (self.cycle is None or self.cycle.response_complete)
-            and (parser.get_method(), parser.get_http_version(), parser.should_keep_alive()) == (b"POST", "1.1", True)
-            and not (self.expect_100_continue or self.flow.write_paused or parser.should_upgrade())
-            and gate.service.ready
-            and b"content-length" in (headers := dict(self.headers))
-        ):
-            try:
-                size = gate.admit("POST", path, headers, self.server)
-                self.cycle = self._exchange = _Exchange(gate, path, size, request_id(headers))
-                return
-            except NearwiseError:
-                pass  # The gate refuses it again on Uvicorn's path, which can answer before the body has come.
-        super().on_headers_complete()
+    def data_received(self, data: bytes) -> None:
+        if self._head is None:
+            if not (head := self._admitted(data, end := data.find(b"\r\n\r\n", 0, _LONGEST_HEAD) + 4)):
+                return self.unusual(data)
+            self._head, self._started, self._missing, self._parts, data = (
+                head,
+                perf_counter(),
+                head.size,
+                [],
+                data[end:],
+            )
+        elif not self._missing:
+            return self._keep(data)
+        if len(data) > self._missing:
+            self._keep(data[self._missing :])
+            data = data[: self._missing]
+        self._parts.append(data)
+        self._missing -= len(data)
+        if not self._missing:
+            body, self._parts = b"".join(self._parts), []
+            self.config.app.desk.take(self._head.path, body, self._reply)  # type: ignore[union-attr]
+        return None
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        if exchange := self._exchange:
-            exchange.gate.service.load.leave(exchange.size)
-        super().connection_lost(exc)
+    def wants(self, data: bytes, end: int) -> Head | None:
+        """The head that ends there, if its request is for the lane and Uvicorn is not in the middle of another."""
+        counter: Counter = self.config.app  # type: ignore[assignment]
+        if self._parsing or self.flow.write_paused or (self.cycle and not self.cycle.response_complete):
+            return None
+        return counter.door.plain_post(data[:end], self.server) if data.startswith(_STARTS) and counter.ready else None
 
-    def on_body(self, body: bytes) -> None:
-        if self._exchange:
-            self._exchange.parts.append(body)
+    def _admitted(self, data: bytes, end: int) -> Head | None:
+        try:
+            if head := self.wants(data, end):
+                self.config.app.door.load.enter(head.size)  # type: ignore[union-attr]
+        except NearwiseError:
+            return None  # The gate refuses it again, and can answer before the body has come.
+        return head
+
+    def unusual(self, data: bytes) -> None:
+        super().data_received(data)
+
+    def _keep(self, data: bytes) -> None:
+        self._later += data
+        self.flow.pause_reading()
+
+    def _reply(self, reply: Json | Exception) -> None:
+        head, self._head, door = self._head, None, self.config.app.door  # type: ignore[union-attr]
+        assert head
+        id, date = head.id or new_id(), self.server_state.default_headers
+        if isinstance(reply, Exception):
+            REQUEST_ID.set(id)
+            reply = failure(reply)
+        door.load.leave(head.size)
+        status, call = reply.status_code, ("POST", head.path, head.path)
+        door.record(id, call, status, perf_counter() - self._started, reply.body, status != 200)
+        if self.transport.is_closing():
+            return
+        if status == 200 and date and not self._last:
+            self.transport.write(_REPLY % (date[0][1], reply.media, len(reply.body), id, reply.body))
         else:
-            super().on_body(body)
+            headers = [*date, *reply.raw_headers, (b"x-request-id", id), *[(b"connection", b"close")] * self._last]
+            self.transport.write(
+                b"".join([STATUS_LINE[status], *(b"%b: %b\r\n" % each for each in headers), b"\r\n", reply.body])
+            )
+        if self._last:
+            self.transport.close()
+        elif self._later:
+            self.loop.call_soon(self._go_on)
+            self._head = head
+        elif not self.timeout_keep_alive_task:
+            self._wait_for_more()
+
+    def _go_on(self) -> None:
+        self._head, later, self._later = None, self._later, b""
+        if self._last:
+            self.transport.close()
+        elif not self.transport.is_closing():
+            self.flow.resume_reading()
+            self.data_received(later)
+
+    def _wait_for_more(self) -> None:
+        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
+
+    def timeout_keep_alive_handler(self) -> None:
+        """The lane does not restart the timer for each request, so it looks back when the timer ends."""
+        if self._head or perf_counter() - self._started < self.timeout_keep_alive:
+            self._wait_for_more()
+        else:
+            super().timeout_keep_alive_handler()
+
+    def on_message_begin(self) -> None:
+        self._parsing = True
+        super().on_message_begin()
 
     def on_message_complete(self) -> None:
-        if exchange := self._exchange:
-            self._exchange = None
-            _advance(self._answer(exchange))
-        else:
-            super().on_message_complete()
+        self._parsing = False
+        super().on_message_complete()
 
-    async def _answer(self, exchange: _Exchange) -> None:
-        body, exchange.parts = b"".join(exchange.parts), []
-        reply = await exchange.gate.answer_directly(exchange.path, body, exchange.id, exchange.started)
-        exchange.gate.service.load.leave(exchange.size)
-        exchange.response_started = exchange.response_complete = True
-        if exchange.disconnected:
-            return
-        lines = [STATUS_LINE[reply.status_code], ID_HEADER, b": ", exchange.id, b"\r\n"]
-        for name, value in self.server_state.default_headers + reply.raw_headers:
-            lines += name, b": ", value, b"\r\n"
-        lines += b"\r\n" if exchange.keep_alive else b"connection: close\r\n\r\n", reply.body
-        self.transport.write(b"".join(lines))
-        if not exchange.keep_alive:
-            self.transport.close()
-        self.on_response_complete()
+    def shutdown(self) -> None:
+        if self._head:
+            self._last = True
+        else:
+            super().shutdown()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._head and self._missing:
+            self.config.app.door.load.leave(self._head.size)  # type: ignore[union-attr]
+            self._head = None
+        super().connection_lost(exc)
+        self._unset_keepalive_if_required()

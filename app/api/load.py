@@ -1,5 +1,8 @@
 """How much work is in the server at once. Past its limits, requests are refused before they take memory."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
 from prometheus_client import Gauge
 
 from app.collection.room import Room
@@ -10,6 +13,9 @@ LARGE = 2**20
 """Smaller bodies and results are only counted."""
 _PARSED = 4
 """How many times its size a body takes while it is decoded."""
+
+_RESULT_BYTES = 25
+_NOTHING = nullcontext()
 
 _IN_FLIGHT = Gauge("nearwise_requests_in_flight", "Requests that are running or waiting.")
 
@@ -35,3 +41,15 @@ class Load:
     def leave(self, size: int, requests: int = 1) -> None:
         self._requests -= requests
         self._bytes -= size if size >= LARGE else 0
+
+    def making(self, values: int) -> AbstractContextManager[None]:
+        """While a result of so many values is made."""
+        return _NOTHING if values * _RESULT_BYTES < LARGE else self._holding(values * _RESULT_BYTES)
+
+    @contextmanager
+    def _holding(self, size: int) -> Iterator[None]:
+        self.enter(size, requests=0)
+        try:
+            yield
+        finally:
+            self.leave(size, requests=0)

@@ -25,10 +25,13 @@ _QUOTES_NO_INPUT = (OSError, MemoryError, sqlite3.Error, NoRoom, Unreadable)
 _log = logging.getLogger("nearwise.request")
 
 
-def request_id(headers: dict[bytes, bytes]) -> bytes:
-    """The caller's own, or a new one."""
+def their_id(headers: dict[bytes, bytes]) -> bytes | None:
     theirs = headers.get(ID_HEADER)
-    return theirs if theirs and _USABLE_ID.fullmatch(theirs) else _OURS % next(_NUMBERS)
+    return theirs if theirs and _USABLE_ID.fullmatch(theirs) else None
+
+
+def new_id() -> bytes:
+    return _OURS % next(_NUMBERS)
 
 
 def log_request(id: bytes, method: str, path: str, status: int, seconds: float, reply: bytes) -> None:

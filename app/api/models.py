@@ -1,27 +1,25 @@
 """/classify, /regress, /evaluate, and what the models learned."""
 
+from collections.abc import Awaitable
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from fastapi import APIRouter, Path
 from pydantic import Field
 
-from app.api.decoding import read, required
+from app.api.answers import Predicted
+from app.api.decoding import read
 from app.api.openapi import takes
 from app.api.records import NO_GAPS, queries_in, rows_in
 from app.api.replies import (
-    ClassifyReply,
     Dropped,
     Evaluation,
-    Frame,
     Json,
     Learned,
     ModelDescription,
-    RegressReply,
-    long_list,
 )
 from app.api.schemas import Queries, Truths, example
-from app.api.search import making, result_size
+from app.api.search import result_size
 from app.api.service import Body, Named, Service, Shared
 from app.collection import predicting
 from app.collection.collection import Collection
@@ -36,7 +34,6 @@ from app.rows import Sent
 from app.shard.messages import Having
 from app.sparse import Matrix
 from app.strict import Name
-from nearwise.frames import MAGIC
 
 ModelName: TypeAlias = Annotated[str, Path(examples=["score"])]
 
@@ -67,50 +64,40 @@ class EvaluateRequest(Truths):
     model: Name | None = Field(None, description="Left out, every model that the labels or targets can score.")
 
 
-async def _predict(service: Service, body: bytes, schema: type[RegressRequest], having: Having) -> Json:
-    request, found = await read(body, schema)
-    collection, framed, gaps = service.catalog.get(request.collection), body.startswith(MAGIC), NO_GAPS
+async def _predict(service: Service, request: RegressRequest, found: Matrix | None, having: Having) -> Predicted:
+    collection, gaps = service.catalog.get(request.collection), NO_GAPS
     if found is None:
         found, gaps = await queries_in(request, collection)
     fitted = collection.fitted
-    vectors, (name, model) = fitted.conformed(required(found)), predicting.choose_model(fitted, request.model, having)
+    vectors, (name, model) = fitted.conformed(found), predicting.choose_model(fitted, request.model, having)
     where, count = predicting.search_for(fitted, model), len(vectors)
     size = result_size(count, max(where[1].k if where else 1, len(fitted.classes), _EXPLANATION * request.explain))
 
-    def reply() -> Json:
+    def answer() -> Predicted:
         options = getattr(request, "threshold", None), request.explain
         answers, shares, naming, explanations = predicting.predict(fitted, model, vectors, hits, *options)
-        content: dict[str, Any] = {"model": name, **gaps}
-        if having == "target":
-            content["values"] = np.ascontiguousarray(answers)
-        else:
-            listed = (
-                shares
-                if shares is None or framed
-                else long_list(lambda span: shares[span.start : span.stop], *shares.shape)
-            )
-            content |= {"classes": naming.labels[naming.order].tolist(), "labels": naming.labels[answers].tolist()}
-            content |= {"probabilities": listed, "calibrated": model.calibration is not None}
-        return (Frame if framed else Json)(
-            content if explanations is None else content | {"explanations": explanations}
-        )
+        about: dict[str, Any] = {"model": name, **gaps}
+        columns: dict[str, Any] = {"values": np.ascontiguousarray(answers)}
+        if having == "label":
+            about |= {"classes": naming.labels[naming.order].tolist(), "calibrated": model.calibration is not None}
+            columns = {"labels": naming.labels[answers].tolist()}
+            (about if shares is None else columns)["probabilities"] = shares
+        return Predicted(about, columns if explanations is None else columns | {"explanations": explanations}, size)
 
-    with making(service, size):
+    with service.door.load.making(size):
         hits = where and await service.batcher.search(*where, vectors)
         quick = size < _INLINE_VALUES and count * model.cost < _INLINE_PRODUCTS
-        return reply() if quick else await READS.run(reply)
+        return answer() if quick else await READS.run(answer)
 
 
-@router.post("/classify", response_model=ClassifyReply, openapi_extra=takes(ClassifyRequest))
-async def classify(service: Shared, body: Body) -> Json:
+def classify(service: Service, request: ClassifyRequest, vectors: Matrix | None) -> Awaitable[Predicted]:
     """A label for each query, with each class's probability."""
-    return await _predict(service, body, ClassifyRequest, "label")
+    return _predict(service, request, vectors, "label")
 
 
-@router.post("/regress", response_model=RegressReply, openapi_extra=takes(RegressRequest))
-async def regress(service: Shared, body: Body) -> Json:
+def regress(service: Service, request: RegressRequest, vectors: Matrix | None) -> Awaitable[Predicted]:
     """A value for each query."""
-    return await _predict(service, body, RegressRequest, "target")
+    return _predict(service, request, vectors, "target")
 
 
 def _evaluation(collection: Collection, request: EvaluateRequest, vectors: Matrix | None) -> Json:

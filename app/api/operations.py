@@ -42,7 +42,7 @@ async def health(service: Shared, request: Request) -> Health:
     shards = {each.fitted.name: placed for each in service.catalog.all() if (placed := each.fitted.shard.placement())}
     whole = all(replica.state == "ready" for placed in shards.values() for replica in placed)
     try:
-        service.access.check("GET", "/health", dict(request.scope["headers"]), request.scope.get("server"))
+        service.door.access.check("GET", "/health", dict(request.scope["headers"]), request.scope.get("server"))
     except NearwiseError:
         shards = {}
     return Health(status="ok" if whole else "degraded", shards=shards)
@@ -58,5 +58,6 @@ async def ready(service: Shared) -> State:
 @router.get("/metrics", response_class=Response)
 async def metrics(service: Shared) -> Response:
     """Prometheus text."""
-    text = prometheus_client.generate_latest() + prometheus_client.generate_latest(_Collections(service.catalog))
+    collectors = prometheus_client.REGISTRY, service.door.timings, _Collections(service.catalog)
+    text = b"".join(map(prometheus_client.generate_latest, collectors))
     return Response(text, media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)

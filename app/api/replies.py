@@ -1,6 +1,7 @@
 """The bodies of replies, and how they are written."""
 
 from collections.abc import Callable
+from functools import cached_property
 from operator import not_
 from typing import Any, Literal, Self
 
@@ -22,7 +23,6 @@ from app.rows import Id, Label
 from app.shard.messages import Placement
 from nearwise import frames
 
-_FRAME_TYPE = frames.MEDIA_TYPE.encode()
 _VALUES_AT_ONCE = 20_000
 """The encoder holds the GIL, so a long list is written in parts and other requests run between them."""
 
@@ -31,19 +31,23 @@ class Json(Response):
     """A reply that may hold NumPy arrays."""
 
     body: bytes
+    media, status_code, background = b"application/json", 200, None
 
     def __init__(self, content: Any, status: int = 200) -> None:
-        self.status_code, self.background = status, None
-        self.body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
-        self.raw_headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(self.body))]
+        self.status_code, self.body = status, orjson.dumps(content, None, orjson.OPT_SERIALIZE_NUMPY)
+
+    @cached_property
+    def raw_headers(self) -> list[tuple[bytes, bytes]]:  # type: ignore[override]
+        return [(b"content-type", self.media), (b"content-length", b"%d" % len(self.body))]
 
 
 class Frame(Json):
-    """The reply to a binary request. Its numeric arrays travel as they are."""
+    """The reply to a binary request."""
 
-    def __init__(self, content: dict[str, Any]) -> None:
-        self.status_code, self.background, self.body = 200, None, frames.pack(content)
-        self.raw_headers = [(b"content-type", _FRAME_TYPE), (b"content-length", b"%d" % len(self.body))]
+    media = frames.MEDIA_TYPE.encode()
+
+    def __init__(self, body: bytes) -> None:
+        self.body = body
 
 
 def listed(values: Array) -> Any:
@@ -51,12 +55,12 @@ def listed(values: Array) -> Any:
     return values.tolist() if values.dtype == object else values
 
 
-def long_list(part: Callable[[range], Any], length: int, width: int) -> Any:
+def long_list(part: Callable[[range], Any], whole: range, width: int) -> Any:
     """The list whose stretches `part` gives, where each entry holds about `width` values."""
-    size, whole = 1 + _VALUES_AT_ONCE // (width + 4), range(length)
-    if length <= size:
+    size = 1 + _VALUES_AT_ONCE // (width + 4)
+    if len(whole) <= size:
         return part(whole)
-    texts = [Json(part(whole[at : at + size])).body[1:-1] for at in whole[::size]]
+    texts = [Json(part(whole[at : at + size])).body[1:-1] for at in range(0, len(whole), size)]
     return orjson.Fragment(b"".join([b"[", b",".join(texts), b"]"]))
 
 

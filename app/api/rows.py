@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from app.api.decoding import read
-from app.api.including import in_plural, included, values_each
+from app.api.including import in_form, included, values_each
 from app.api.openapi import takes
 from app.api.records import rows_in
 from app.api.replies import Deleted, Frame, IdsReply, Json, Page, Updated, listed, long_list
@@ -14,7 +14,7 @@ from app.api.search import result_size
 from app.api.service import Body, Named, Shared
 from app.collection.collection import Collection
 from app.collection.threads import READS, WRITES
-from nearwise.frames import MAGIC
+from nearwise.frames import MAGIC, pack
 
 router = APIRouter(prefix="/collections/{name}/rows", tags=["rows"])
 
@@ -49,15 +49,16 @@ def _page(collection: Collection, request: GetRequest, framed: bool) -> Json:
         rows = collection.find(request.chosen(), fitted)
     width = values_each(fitted, request.include)
     result_size(len(rows.ids), width)
-    extra = included(collection, fitted, rows, request.include, framed)
+    fields = {"ids": rows.ids} | included(collection, fitted, rows, request.include)
+    fields = {name: in_form(name, values, framed) for name, values in fields.items()}
     if framed:
-        return Frame({"ids": rows.ids, "cursor": cursor} | in_plural(extra))
-    columns = {"id": rows.ids.tolist()} | extra
+        return Frame(pack(fields | {"cursor": cursor}))
+    columns = {name.removesuffix("s"): values for name, values in fields.items()}
 
     def part(span: range) -> list[dict[str, Any]]:
         return [{name: values[i] for name, values in columns.items()} for i in span]
 
-    return Json({"rows": long_list(part, len(rows.ids), width), "cursor": cursor})
+    return Json({"rows": long_list(part, range(len(rows.ids)), width), "cursor": cursor})
 
 
 @router.post("/get", response_model=Page, openapi_extra=takes(GetRequest))

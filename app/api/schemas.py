@@ -1,6 +1,7 @@
 """The bodies of requests about collections and rows. Sent in the OpenAPI file's order, all examples succeed."""
 
 import math
+import pickle
 import re
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
@@ -144,6 +145,11 @@ class FitRequest(Changes, RowFields):
 class Queries(WithVectors):
     collection: Name = "default"
     vector: list[float] | None = Field(None, description="One query, in place of `vectors`.")
+
+    @cached_property
+    def pickled(self) -> bytes:
+        """As a worker sends it to the owner."""
+        return pickle.dumps(self)
 
 
 class QueryRequest(Queries, Filtered):

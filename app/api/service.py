@@ -13,8 +13,7 @@ from typing import Annotated, Any, TypeAlias
 import threadpoolctl
 from fastapi import Depends, Path, Request
 
-from app.api.access import Access
-from app.api.load import Load
+from app.api.door import Door
 from app.api.outline import locate_vectors
 from app.api.replies import Error, Loaded
 from app.cluster import hosts_for
@@ -49,7 +48,7 @@ class Service:
         self.config, self.batcher, self.ready = config, Batcher(), False
         self.catalog = Catalog(config.data_dir, config.max_memory)
         Hosts.current = hosts_for(config)
-        self.access, self.load = Access(config), Load(config, self.catalog.room)
+        self.door = Door(config, self.catalog.room)
         self.jobs: Jobs[Loaded | tuple[int, Error]] = Jobs()
         self._upkeep = Upkeep(self.catalog.all, self.batcher.in_demand)
 

@@ -56,6 +56,7 @@ def serve(
     port: Annotated[int | None, Option(help="Default: 8000.")] = None,
     data_dir: Annotated[Path | None, Option(help="Where collections are kept. Default: your data folder.")] = None,
     threads: Annotated[int | None, Option(help="For searches and fits. Default: the CPUs available.")] = None,
+    workers: Annotated[int | None, Option(help="Processes that speak HTTP. Default: 1.")] = None,
     max_body: Annotated[str | None, Option(help="Largest request body. Default: 256MiB.")] = None,
     max_memory: Annotated[str | None, Option(help="Refuse writes past this. Default: 90% of memory.")] = None,
     max_queue: Annotated[int | None, Option(help="Most requests in flight. Default: 4096.")] = None,

@@ -1,4 +1,4 @@
-"""Searching together the queries that wait at the same time. It never waits for more to come."""
+"""Running searches: a quick one at once, and slow ones on threads, with those that come meanwhile as one batch."""
 
 import asyncio
 import math
@@ -78,25 +78,21 @@ class Batcher:
         """Whether a query came within the last second."""
         return time.monotonic() - self._last_search < 1
 
-    def search(self, fitted: Fitted, search: Search, vectors: Matrix) -> asyncio.Future[Hits]:
+    async def search(self, fitted: Fitted, search: Search, vectors: Matrix) -> Hits:
         vectors = fitted.conformed(vectors)
         key, self._last_search = (fitted, search), time.monotonic()
+        if len(vectors) * fitted.shard.seconds(search) < _INLINE_SECONDS:
+            return POOL.alone(partial(_search, key, vectors))
         if not 0 < len(vectors) < _BATCH_ALREADY:
-            return READS.run(_search, key, vectors)
-        loop = asyncio.get_running_loop()
-        if (requests := self._waiting.get(key)) is None:
-            requests = self._waiting[key] = []
-            loop.call_soon(self._start, key)
-        requests.append(_Request(vectors, answer := loop.create_future()))
-        return answer
+            return await READS.run(_search, key, vectors)
+        answer: asyncio.Future[Hits] = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(key, []).append(_Request(vectors, answer))
+        self._start(key)
+        return await answer
 
     def _start(self, key: Key) -> None:
-        if key not in self._waiting or self._running[key] >= POOL.threads:
-            return
-        requests, (fitted, search) = self._waiting.pop(key), key
-        if sum(len(request.vectors) for request in requests) * fitted.shard.seconds(search) < _INLINE_SECONDS:
-            _deliver(requests, POOL.alone(lambda: _search_all(key, requests)))
-        else:
+        if key in self._waiting and self._running[key] < POOL.threads:
+            requests = self._waiting.pop(key)
             self._running[key] += 1
             READS.run(_search_all, key, requests).add_done_callback(partial(self._finish, key, requests))
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from app.collection.classes import Classes
 from app.collection.settings import Settings
 from app.errors import InvalidInput, TooLarge
-from app.index.arrays import Ints, gathered
+from app.index.arrays import Ints, gathered, page_out
 from app.index.corrections import CORRECTIONS
 from app.index.kinds import ON_DISK
 from app.index.scaling import ScaleName
@@ -52,7 +52,9 @@ class Source(NamedTuple):
         size = 1 + _PART_VALUES * len(rows) // (rows.vectors.size + 1)
 
         def parts() -> Iterator[Rows]:
-            return (rows[start : start + size] for start in range(0, max(len(rows), 1), size))
+            for start in range(0, max(len(rows), 1), size):
+                yield rows[start : start + size]
+                page_out(rows.vectors)
 
         return cls(max(len(rows), 1), len(rows), parts, lambda numbers: rows.vectors[numbers])
 

@@ -31,36 +31,11 @@ def spy(fitted, before=lambda: None):
     return sizes
 
 
-def test_queries_that_wait_together_are_one_search_and_each_gets_its_own_answer(fitted):
-    async def ask():
-        batcher = Batcher()
-        asked = [batcher.search(fitted, NEAREST, ROWS[i : i + 1 + i % 2]) for i in range(6)]
-        return await asyncio.gather(*asked, batcher.search(fitted, Search(2, 1), ROWS[:1]))
-
-    sizes = spy(fitted)
-    *nearest, other = asyncio.run(ask())
-    assert sizes == [9, 1]
-    assert [hits.ids.ravel().tolist() for hits in nearest] == [[0], [1, 2], [2], [3, 4], [4], [5, 6]]
-    assert other.ids.shape == (1, 2)
-
-
-def test_a_bad_query_fails_alone(fitted):
-    async def ask():
-        batcher = Batcher()
-        asked = [batcher.search(fitted, NEAREST, query) for query in (ROWS[:1], ROWS[1:2] * np.nan, ROWS[2:3])]
-        return await asyncio.gather(*asked, return_exceptions=True)
-
-    first, bad, last = asyncio.run(ask())
-    assert (first.ids.item(), last.ids.item()) == (0, 2)
-    assert isinstance(bad, InvalidInput)
-    assert "vectors[0][0]" in str(bad)
-
-
 def test_slow_searches_leave_the_loop_free_and_later_queries_gather_behind_them(fitted):
     async def ask():
         batcher, asked = Batcher(), []
         for i in range(10):
-            asked.append(batcher.search(fitted, NEAREST, ROWS[i : i + 1]))
+            asked.append(asyncio.ensure_future(batcher.search(fitted, NEAREST, ROWS[i : i + 1])))
             await asyncio.sleep(0)
         release.set()
         return await asyncio.gather(*asked)
@@ -69,3 +44,17 @@ def test_slow_searches_leave_the_loop_free_and_later_queries_gather_behind_them(
     sizes, fitted.shard.seconds = spy(fitted, lambda: release.wait(30)), lambda _: 1.0
     assert [hits.ids.item() for hits in asyncio.run(ask())] == list(range(10))
     assert sizes == [1, 1, 8]
+
+
+def test_a_bad_query_fails_alone(fitted):
+    async def ask():
+        batcher, queries = Batcher(), [ROWS[:1]] * 3 + [ROWS[1:2] * np.nan, ROWS[2:3]]
+        return await asyncio.gather(
+            *(batcher.search(fitted, NEAREST, each) for each in queries), return_exceptions=True
+        )
+
+    fitted.shard.seconds = lambda _: 1.0
+    *_, first, bad, last = asyncio.run(ask())
+    assert (first.ids.item(), last.ids.item()) == (0, 2)
+    assert isinstance(bad, InvalidInput)
+    assert "vectors[0][0]" in str(bad)

@@ -1,0 +1,49 @@
+"""`pytest --workers 3` runs the API's tests through workers too."""
+
+import time
+from contextlib import ExitStack
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+
+import nearwise
+from loadtest.server import Server
+from tests import oracle
+from tests.api.test_operations import sample
+
+
+def test_workers_see_each_write_are_replaced_and_end_with_the_owner(tmp_path):
+    env, rows = {"NEARWISE_API_KEY": "key"}, oracle.structured(3000, 300).astype(np.float32)
+    with Server.nearwise(tmp_path, "--workers", "3", env=env) as server, ExitStack() as stack:
+        owner, server.http.headers["authorization"] = psutil.Process(server.process.pid), "Bearer key"
+        clients = [stack.enter_context(nearwise.Client(server.url, "key", retries=0)) for _ in range(30)]
+        clients[0].fit("default", rows[:2000], labels=[0, 1] * 1000, index="brute")
+        for i, writer in enumerate(clients):
+            writer.upsert("default", rows[2000 + 30 * i :][:30])
+            assert {each.query("default", rows[2000 + 30 * i], 1).ids.item() for each in clients} == {2000 + 30 * i}
+        workers = owner.children()
+        held = [
+            sum(each.status == "ESTABLISHED" for each in process.net_connections()) for process in (owner, *workers)
+        ]
+        assert (len(held), all(held)) == (3, True), held
+        truth = oracle.nearest("euclidean", rows[:500], rows[:2900], 3)[0].tolist()
+        for client in clients[:12]:
+            assert client.query("default", rows[:500], 3).ids.tolist() == truth
+            assert client.classify("default", rows[0]).classes.tolist() == [0, 1]
+            with pytest.raises(nearwise.InvalidInput, match="has 300 features"):
+                client.query("default", [1])
+            oracle.refusal(httpx.post(f"{server.url}/query", json={}), 401, "invalid_key")
+        deadline = time.monotonic() + 30
+        while sample(server, "nearwise_request_seconds_count", route="/query", status="200") != 912:
+            assert time.monotonic() < deadline
+        workers[0].kill()
+        workers[0].wait(30)
+        for _ in range(20):
+            with nearwise.Client(server.url, "key", retries=0) as client:
+                assert client.query("default", rows[7], 1).ids.item() == 7
+        workers = owner.children()
+        server.process.terminate()
+        server.process.wait(30)
+        assert not any(worker.is_running() for worker in workers)
