@@ -1,5 +1,6 @@
 """`auto`: the kind that answers fastest at the recall asked for, measured on the collection's own rows."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,7 @@ _HANDICAPS = {"brute": 1.15, "ball_tree": 1.15}
 
 
 def _sample(rows: Matrix) -> Matrix:
-    return np.ascontiguousarray(rows[:: -(-len(rows) // _SAMPLE)])
+    return np.ascontiguousarray(rows[:: -(-len(rows) // (_SAMPLE if rows.shape[1] <= 128 else _SAMPLE // 4))])
 
 
 def choose(metric: float, rows: Matrix, kind: IndexKind, recall: float) -> Searcher:
@@ -32,24 +33,20 @@ def choose(metric: float, rows: Matrix, kind: IndexKind, recall: float) -> Searc
     if len(rows) < _FEW_ROWS:
         return Searcher.build(metric, rows, "brute", f"under {_FEW_ROWS} rows, a scan is as fast as an index")
     sample, names = _sample(rows), [name for name in ("brute", "kd_tree", "ball_tree") if KINDS[name].takes(metric)]
-    if len(sample) < len(rows):
-        trials = {name: Searcher.build(metric, sample, name).seconds for name in names}
-        names = [name for name in names if trials[name] <= _HOPELESS * trials["brute"]]
-    best, seconds = Searcher.blank(metric, rows[:0]), {}
-
-    def consider(searcher: Searcher) -> Searcher:
-        seconds[searcher.kind] = searcher.usual_seconds(rows, recall)
-        return (
-            searcher
-            if min(seconds, key=lambda name: seconds[name] * _HANDICAPS.get(name, 1)) == searcher.kind
-            else best
-        )
-
+    trials = {name: Searcher.build(metric, sample, name).seconds if len(sample) < len(rows) else 0 for name in names}
+    names = [name for name in names if trials[name] <= _HOPELESS * trials["brute"]]
+    if recall < 1 and len(rows) >= _FEW_FOR_A_GRAPH:
+        trials["graph"] = _FASTEST_GRAPH
+        names.insert(0 if min(trials.values()) == _FASTEST_GRAPH else len(names), "graph")
+    best, seconds = Searcher.blank(metric, rows[:0]), dict[str, float]()
     for name in names:
-        best = consider(Searcher.build(metric, rows, name))
-    if recall < 1 and len(rows) >= _FEW_FOR_A_GRAPH and best.seconds > _FASTEST_GRAPH:
-        with stage(0.05, 1):
-            best = consider(Searcher.build(metric, rows, "graph"))
+        # No kind is faster on all the rows than on the sample.
+        if trials[name] < min(seconds.values(), default=np.inf):
+            with stage(0.05, 1) if name == "graph" else nullcontext():
+                seconds[name] = (searcher := Searcher.build(metric, rows, name)).usual_seconds(rows, recall)
+            if min(seconds, key=lambda name: seconds[name] * _HANDICAPS.get(name, 1)) == name:
+                best = searcher
+            del searcher
     others = (
         f"{name} {'gained nothing on a scan' if taken == np.inf else f'took {taken * 1e6:,.1f} µs'}"
         for name, taken in seconds.items()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.index.arrays import EVERY_ROW, Doubles, Floats, Ints, Mask, Neighbours
+from app.index.brute.index import Brute
 from app.index.copies import find_copies, hash_rows
 from app.index.pool import POOL
 from app.index.protocol import Index
@@ -42,7 +43,7 @@ class Step(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """Tables over KS and EFFORTS, NaN where measuring had stopped."""
+    """Tables over KS and EFFORTS, NaN where it was not measured."""
 
     recall: Doubles
     trusted: Doubles
@@ -99,7 +100,7 @@ def _timed(search: Callable[[Floats], Neighbours], queries: Floats) -> tuple[Dou
         start = time.thread_time()
         return POOL.alone(lambda: search(queries[span])).distances, time.thread_time() - start
 
-    distances, seconds = zip(*POOL.spread(work, len(queries), 64), strict=True)
+    distances, seconds = zip(*POOL.spread(work, len(queries), min(max(len(queries) // 2, 16), 64)), strict=True)
     return np.concatenate(distances), sum(seconds) / len(queries)
 
 
@@ -111,7 +112,7 @@ def time_exact(index: Index, rows: Matrix) -> float:
         POOL.alone(partial(index.search, rows, queries, min(USUAL_K + 1, len(rows)), EVERY_ROW, 0))
         taken = time.thread_time() - start
         least, spent, count = min(least, taken / count), spent + taken, 256 if taken < 0.002 else count
-        if spent > 0.1:
+        if spent > 0.03:
             break
     return least if len(rows) else 0
 
@@ -121,19 +122,29 @@ def measure(index: Index, metric: float, rows: Floats, members: Mask, queries: F
     recall, trusted, seconds = np.full((3, len(KS), len(EFFORTS)), np.nan)
     if len(queries) == 0:
         return Curve(recall, trusted, seconds, np.zeros(1), np.ones(1, np.int64))
-    truth, some = scan(metric, rows, queries, KS[-1], members).distances, rows[:50_000]
+    exact, some = Brute.build(metric, rows, members), rows[:50_000]
+    # Recall over many neighbours varies less from query to query, so fewer queries measure it as well.
+    near, far = (
+        exact.search(rows, queries[:count], k, members, 0).distances
+        for k, count in ((10, None), (KS[-1], _QUERIES // 4))
+    )
     per_row = min(_timed(lambda q: scan(metric, some, q, 10, EVERY_ROW), queries[:_TIMED])[1] for _ in range(3))
     per_row *= _SCAN_PENALTY / len(some)
     for i, k in enumerate(KS):
         checkpoint(i / len(KS))
-        # Recall over many neighbours varies less from query to query, so fewer queries measure it as well.
-        recalls = np.zeros(min(len(queries), _QUERIES // 2 if k > 10 else _QUERIES))
+        truth = near if k <= 10 else far
+        recalls, width, taken = np.zeros(len(truth)), 0, []
         for j, effort in enumerate(EFFORTS.tolist()):
+            # Steps are coarser where few would set their target: those are also the dearest to measure.
+            if k + effort < width * (1.05 if 0.85 < recalls.mean() < 0.9975 else 1.35):
+                continue
+            width = k + effort
             # Queries that are already perfect are not run again, but for a few that keep the timing fair.
             run = np.union1d(np.flatnonzero(recalls < 1), np.arange(j * _TIMED, (j + 1) * _TIMED) % len(recalls))
             found, seconds[i, j] = _timed(lambda q: index.search(rows, q, k, EVERY_ROW, effort), queries[run])  # noqa: B023
             recalls[run] = hits(found, truth[run, :k])
             recall[i, j], trusted[i, j] = recalls.mean(), recalls.mean() - _STANDARD_ERRORS * standard_error(recalls)
-            if recall[i, j] > 0.9997 or seconds[i, max(j - 2, 0) : j + 1].min() > per_row * len(rows):
+            taken.append(seconds[i, j])
+            if recall[i, j] > 0.9997 or min(taken[-3:]) > per_row * len(rows):
                 break
     return Curve(recall, trusted, seconds, np.array([per_row]), members.sum(keepdims=True))

@@ -12,7 +12,7 @@ from app.store.files import full_disk_as_no_room, sync
 
 T = TypeVar("T")
 
-_LAYOUT = 2
+_LAYOUT = 3
 """Raise this when an index's arrays change their meaning."""
 
 _log = logging.getLogger(__name__)

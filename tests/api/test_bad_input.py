@@ -119,7 +119,7 @@ def test_bad_rows(send, path, fields, code, words):
         ('"index": "lsh"', "invalid_value", "'auto', 'brute', 'kd_tree'"),
         ('"index": {"recall": 1.5}', "invalid_value", "index.recall is 1.5"),
         ('"index": {"recal": 0.9}', "unknown_field", "'index.recal'; did you mean 'recall'"),
-        ('"shards": 2', "unknown_field", "'shards'"),
+        ('"shard": 2', "unknown_field", "'shards'"),
         ('"models": {"m": {"kind": "forest"}}', "invalid_value", "models.m.kind"),
         ('"models": {"m": {"kind": "knn", "k": 0}}', "invalid_value", "models.m.k is 0"),
         ('"models": {"m": {"kind": "knn", "calibrate": 1}}', "invalid_value", "models.m.calibrate"),

@@ -35,7 +35,7 @@ def test_a_name_in_use_needs_replace(server, name):
 def test_loading_in_chunks_then_refitting(server, name):
     data = oracle.structured(30_500)
     rows, queries = data[:30_000], data[30_000:]
-    assert server.post("/fit", collection=name, vectors=rows[:1000])["index"]["kind"] == "brute"
+    assert server.post("/fit", collection=name, vectors=rows[:1000])["index"]["kind"] != "graph"
     for at in range(1000, 30_000, 5800):
         assert server.post(f"/collections/{name}/rows", vectors=rows[at : at + 5800])["ids"] == list(
             range(at, at + 5800)

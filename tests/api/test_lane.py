@@ -35,7 +35,7 @@ LAST = query(9, "connection: close\r\n")
 
 @pytest.fixture(scope="module", autouse=True)
 def _collection(server):
-    server.post("/fit", collection="lane", vectors=[[i] for i in range(10)])
+    server.post("/fit", collection="lane", vectors=[[i] for i in range(10)], replace=True)
 
 
 def test_pipelined_requests_are_answered_in_order(server):

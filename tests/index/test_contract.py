@@ -163,3 +163,11 @@ def test_the_coded_scan_over_row_ranges_on_several_threads(metric_name):
     case = Case("brute", metric_name, data[:300_002])
     assert len(case.index.codes)
     case.assert_finds(data[300_002:], case.search(data[300_002:], 10))
+
+
+def test_rows_around_a_hub_can_all_be_found():
+    """The origin is nearer to each row than any other is, so it prunes all their other links."""
+    rows = np.random.default_rng(0).normal(size=(1500, 300))
+    rows[0] = 0
+    found = Case("graph", "euclidean", rows).search(rows, 1, effort=1500)
+    assert (found.positions[:, 0] == np.arange(1500)).mean() > 0.99

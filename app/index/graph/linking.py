@@ -9,7 +9,7 @@ import numpy as np
 from app.index.arrays import Array, Ints, aligned
 from app.index.beam import cost_in, key_of, node_of
 from app.index.graph.codes import Codes, estimate, fetch_node, node_probe
-from app.index.graph.walk import DEGREE, LAST_KEY, Links, Scratch, ScratchPair, new_scratch, walk_pair
+from app.index.graph.walk import DEGREE, LAST_KEY, Links, Reach, Scratch, ScratchPair, new_scratch, walk_pair
 from app.index.jit import kernel, step
 from app.index.metrics import INNER_PRODUCT
 from app.index.pool import POOL
@@ -21,6 +21,8 @@ _WIDTH = 128
 """The beam from which a new node picks its neighbours."""
 _SLACK = 1.1
 """A new node drops a candidate only when a kept neighbour reaches it at this many times less cost."""
+_LEAST_OUT, _LEAST_IN = 8, 4
+"""A hub can lie in every direction from a node, and so prune all its other links, and then have no room for it."""
 _BATCH_SHARE = 50
 """A batch adds one node for this many, so that few of a node's nearest join unseen beside it."""
 _LEVEL_SIZES = [2 * 16**power for power in range(1, 8)]
@@ -29,7 +31,9 @@ _LEVEL_SIZES = [2 * 16**power for power in range(1, 8)]
 @step
 def _prune(codes: Codes, node: int, candidates: Ints, slack: float, weights: Array, out: Array) -> None:
     """Keep the nearest candidates that lie in different directions. `candidates` are sorted keys, and are used up."""
-    kept, left = 0, len(candidates)
+    kept, left, nearest = 0, len(candidates), out[DEGREE - min(_LEAST_OUT, len(candidates)) :]
+    for i in range(len(nearest)):
+        nearest[i] = node_of(candidates[i])
     while left and kept < DEGREE:
         out[kept] = node_of(candidates[0])
         probe, before, left = node_probe(codes, out[kept], weights), left, 0
@@ -38,6 +42,12 @@ def _prune(codes: Codes, node: int, candidates: Ints, slack: float, weights: Arr
             key = candidates[i]
             candidates[left] = key
             left += bool(np.float32(slack) * estimate(codes, probe, node_of(key)) >= cost_in(key))
+    for other in nearest:
+        known = kept >= _LEAST_OUT
+        for i in range(kept):
+            known |= out[i] == other
+        if not known:
+            out[kept], kept = other, kept + 1
     out[kept:] = node
 
 
@@ -48,7 +58,7 @@ def _pick_all(codes: Codes, links: Links, first: int, stop: int, pair: ScratchPa
     for node in range(first, stop, 2):
         last = min(node + 1, stop - 1)
         probes = node_probe(codes, node, pair[0].weights), node_probe(codes, last, pair[1].weights)
-        sizes = walk_pair(codes, links, probes, last > node, _WIDTH, pair)
+        sizes = walk_pair(codes, links, probes, last > node, Reach(_WIDTH, _WIDTH, 1, 0.0), pair)
         for each in range(node, last + 1):
             _prune(codes, each, pair[each - node].beam[: sizes[each - node]], slack, pair[0].weights, table[each])
 
@@ -95,6 +105,42 @@ def _link_back(codes: Codes, table: Array, edges: Ints, first: int, stop: int) -
         first = end
 
 
+@step
+def _slot_for(node: int, neighbours: Array, newcomer: int, counts: Array, evicting: bool) -> int:
+    """A free place in a node's list; or, if `evicting`, its last link to a node with other ways in; or −1."""
+    free = taken = -1
+    for i in range(DEGREE):
+        if neighbours[i] == newcomer:
+            return -1
+        if neighbours[i] == node:
+            free = i if free < 0 else free
+        elif evicting and counts[neighbours[i]] > 2 * _LEAST_IN:
+            taken = i
+    return taken if free < 0 else free
+
+
+@kernel
+def _adopt(table: Array) -> None:
+    """Link to each node that few lead to, from its nearest. Full lists are those of hubs, which most walks cross, so
+    one loses a link only to a node that nothing leads to.
+    """
+    counts = np.zeros(len(table), np.int32)
+    for node in range(len(table)):
+        for other in table[node]:
+            counts[other] += other != node
+    for least in (_LEAST_IN, 1):
+        for node in np.flatnonzero(counts < least):
+            for other in table[node]:
+                slot = (
+                    _slot_for(other, table[other], node, counts, least == 1)
+                    if counts[node] < least and other != node
+                    else -1
+                )
+                if slot >= 0:
+                    counts[table[other, slot]] -= table[other, slot] != other
+                    table[other, slot], counts[node] = node, counts[node] + 1
+
+
 def _join(codes: Codes, links: Links, first: int, stop: int) -> None:
     table = links.table[links.levels[-1] :]
     POOL.spread(lambda span: _pick(codes, links, first + span.start, first + span.stop), stop - first, 64)
@@ -122,4 +168,5 @@ def linked(codes: Codes, old: Links) -> Links:
             checkpoint((joined - start) / (total - start))
         if size < total:
             table[levels[level] : levels[level + 1]] = whole[:size]
+    _adopt(whole)
     return old._replace(table=table, levels=levels)

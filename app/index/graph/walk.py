@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from app.index.arrays import Array, Ints
-from app.index.beam import key_of, node_of
+from app.index.beam import cost_in, key_of, node_of
 from app.index.graph.codes import Codes, Probe, estimate, fetch_node
 from app.index.jit import kernel, step
 from app.index.simd.keys import KEYS, count_below, insert_sorted
@@ -22,6 +22,8 @@ LAST_KEY = np.iinfo(np.int64).max
 """Pads the beam."""
 
 _EXPANDED = 1
+_SWEPT = 96
+"""Up to this many keys are compared at once in less time than a search among them takes."""
 
 
 class Links(NamedTuple):
@@ -43,6 +45,17 @@ class Scratch(NamedTuple):
 
 
 ScratchPair: TypeAlias = tuple[Scratch, Scratch]
+
+
+class Reach(NamedTuple):
+    """How far a walk goes on: over the `least` nearest nodes, and over up to `most` while their costs are within
+    `margin` of the `anchor`-th. So a hard query, whose costs rise slowly, gets more of the effort than an easy one.
+    """
+
+    least: int
+    most: int
+    anchor: int
+    margin: float
 
 
 class Progress(NamedTuple):
@@ -106,13 +119,17 @@ def _begin(scratch: Scratch) -> Progress:
 
 
 @step
-def _hop(codes: Codes, links: Links, probe: Probe, width: int, scratch: Scratch, at: Progress) -> Progress:
+def _hop(codes: Codes, links: Links, probe: Probe, reach: Reach, scratch: Scratch, at: Progress) -> Progress:
     """Expand the best node, and score the neighbours of the one before, whose records have had time to arrive."""
     level, cursor, size, turn, waiting = at
     beam, keys, table, coming = scratch.beam, scratch.keys, links.table[links.levels[level] :], 0
     while cursor < size and beam[cursor] & _EXPANDED:
         cursor += 1
-    if cursor < (size if level == len(links.levels) - 1 else min(size, 1 + width // 32)):
+    cost, whole = cost_in(beam[reach.anchor - 1]), level == len(links.levels) - 1
+    bound = min(
+        beam[reach.most - 1], max(beam[reach.least - 1], key_of(cost + abs(cost) * np.float32(reach.margin), 0))
+    )
+    if cursor < size and (beam[cursor] <= bound if whole else cursor <= reach.least // 32):
         beam[cursor] |= _EXPANDED
         coming = _unseen(table[node_of(beam[cursor])], scratch.seen, scratch.queues[1 - turn])
     elif waiting == 0:
@@ -120,20 +137,24 @@ def _hop(codes: Codes, links: Links, probe: Probe, width: int, scratch: Scratch,
             beam[i] &= ~_EXPANDED
         return Progress(level + 1, 0, size, turn, 0)
     queues = scratch.queues[turn, :waiting], scratch.queues[1 - turn, :coming]
-    for key in keys[: _score(codes, probe, queues[0], queues[1], beam[width - 1], keys)]:
-        place = count_below(beam, size, key)
+    for key in keys[: _score(codes, probe, queues[0], queues[1], bound, keys)]:
+        start, stop = 0, size
+        while stop - start > _SWEPT:
+            middle = (start + stop) // (2 * KEYS) * KEYS
+            start, stop = (middle, stop) if beam[middle] < key else (start, middle)
+        place = start + count_below(beam[start:], stop - start, key)
         if beam[place] >> 1 != key >> 1:
-            insert_sorted(beam, size, key)
+            insert_sorted(beam[start:], size - start, key)
             fetch(table[node_of(key)])
-            size, cursor = min(size + 1, width), min(cursor, place)
+            size, cursor = min(size + 1, reach.most), min(cursor, place)
     return Progress(level, cursor, size, 1 - turn, coming)
 
 
 @step
 def walk_pair(
-    codes: Codes, links: Links, probes: tuple[Probe, Probe], both: bool, width: int, pair: ScratchPair
+    codes: Codes, links: Links, probes: tuple[Probe, Probe], both: bool, reach: Reach, pair: ScratchPair
 ) -> tuple[int, int]:
-    """For one probe or both, fill a beam with the `width` nearest nodes, and return the beams' lengths.
+    """For one probe or both, fill a beam with the nearest nodes, and return the beams' lengths.
 
     The walks take turns, so that each one's cache misses hide behind the other's arithmetic.
     """
@@ -141,7 +162,7 @@ def walk_pair(
     second = _begin(pair[1]) if both else Progress(end, 0, 0, 0, 0)
     while first.level < end or second.level < end:
         if first.level < end:
-            first = _hop(codes, links, probes[0], width, pair[0], first)
+            first = _hop(codes, links, probes[0], reach, pair[0], first)
         if second.level < end:
-            second = _hop(codes, links, probes[1], width, pair[1], second)
+            second = _hop(codes, links, probes[1], reach, pair[1], second)
     return first.size, second.size
