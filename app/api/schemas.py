@@ -180,6 +180,11 @@ class QueryRequest(Queries, Filtered):
         return self
 
     @cached_property
+    def plain(self) -> bool:
+        """Whether it asks only for the ids and distances of the k nearest of all rows."""
+        return self.model_fields_set <= {"collection", "vector", "vectors", "k", "recall"}
+
+    @cached_property
     def _searches(self) -> dict[float, Search]:
         return {}
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from app.collection import founding
 from app.collection.collection import Collection
+from app.collection.epoch import note_change
 from app.collection.room import Room
 from app.collection.settings import Changes, Settings
 from app.errors import Conflict, NotFound, Unreadable
@@ -76,6 +77,7 @@ class Catalog:
             yield
         finally:
             self._changing.remove(name)
+            note_change()
 
     def _install(self, name: str, replace: bool, found: Callable[[], Collection]) -> Collection:
         with self._claim(name, replace):
@@ -130,6 +132,7 @@ class Catalog:
         if aliases != self.aliases:
             self.directory.write_aliases(aliases)
             self.aliases = aliases
+            note_change()
 
     def point(self, alias: str, name: str) -> str:
         """Make the alias lead to the collection, and return that one's own name."""

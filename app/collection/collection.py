@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.collection.editing import Edit, Target
+from app.collection.epoch import note_change
 from app.collection.fitted import Fitted
 from app.collection.following import followed, is_worn, recounted
 from app.collection.intake import Counters, check_id_kind, encode_metadata, numbered
@@ -58,7 +59,10 @@ class Collection:
                 message = f"collection '{self.fitted.name}' is being replaced; write again once it is ready"
                 raise Conflict("being_replaced", message)
             self._check_open()
-            yield
+            try:
+                yield
+            finally:
+                note_change()
 
     @contextmanager
     def reading(self) -> Iterator[Reader]:

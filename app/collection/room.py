@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from app.errors import NoRoom
+from app.index.sharing import Shared
 
 _DISK_RESERVE = 2**24
 """Kept free so that deletes and compaction can still run."""
@@ -42,7 +43,7 @@ class Room:
     def _free_memory(self) -> int:
         # Pages of files, such as mapped rows, are the system's to take back.
         usage = self._process.memory_info()
-        return self._limit - int(usage.rss - getattr(usage, "shared", 0))
+        return self._limit - int(usage.rss - getattr(usage, "shared", 0)) - sum(Shared.sizes.copy().values())
 
     def require(self, memory: int = 0, disk: int = 0) -> None:
         if memory and memory > self._free_memory():

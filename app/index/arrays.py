@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from app.errors import NoRoom
+from app.index.sharing import Shared, memory_under
 from app.sparse import Matrix, Sparse, stack
 
 Array: TypeAlias = NDArray[Any]
@@ -52,7 +53,7 @@ class Neighbours(NamedTuple):
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An unfilled array that starts on a cache line, so that a row touches as few lines as it can."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + LINE, np.uint8)
+    raw = np.empty(size + LINE, np.uint8) if size < Shared.least else np.frombuffer(Shared.of(size + LINE), np.uint8)
     start = -raw.ctypes.data % LINE
     return raw[start : start + size].view(dtype).reshape(shape)
 
@@ -76,11 +77,9 @@ def mapped(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 def page_out(rows: Any) -> None:
     """Take a mapped array's pages out of this process, and leave them to the system's cache."""
-    for owner in getattr(rows, "arrays", [rows]):
-        while owner is not None and not isinstance(owner, mmap.mmap):
-            owner = getattr(owner, "base", None)
-        if owner is not None:
-            owner.madvise(mmap.MADV_DONTNEED)
+    for memory in map(memory_under, getattr(rows, "arrays", [rows])):
+        if memory is not None:
+            memory.madvise(mmap.MADV_DONTNEED)
 
 
 def spacious(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

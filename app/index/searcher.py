@@ -1,9 +1,9 @@
 """An index with its tuning: it decides for each search between the index and a scan, and covers the fresh rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -59,6 +59,7 @@ class Searcher:
     """An exact index's time for a usual query."""
     curve: Curve | None = None
     """An approximate index's tuning."""
+    _plans: dict[tuple[int, int, int, Aim], Plan] = field(default_factory=dict, init=False)
     _steps: dict[tuple[int, float], Step | None] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -87,6 +88,10 @@ class Searcher:
         step = self.plan(rows, len(rows), USUAL_K, Aim(recall)).step
         return self.seconds if self.index.exact else step.seconds if step else np.inf
 
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """Without what it remembers, which other threads may be changing."""
+        return type(self), tuple(getattr(self, each.name) for each in fields(self) if each.init)
+
     @property
     def approximate(self) -> bool:
         return self.curve is not None
@@ -106,6 +111,13 @@ class Searcher:
 
     def plan(self, rows: Matrix, allowed: int, k: int, aim: Aim) -> Plan:
         """The cheaper way to reach the aim among `allowed` of the rows."""
+        if plan := self._plans.get(key := (len(rows), allowed, k, aim)):
+            return plan
+        if len(self._plans) > 1000:
+            self._plans.clear()
+        return self._plans.setdefault(key, self._plan(rows, allowed, k, aim))
+
+    def _plan(self, rows: Matrix, allowed: int, k: int, aim: Aim) -> Plan:
         recall, boost, sure = aim
         if sure:
             step, seconds = self.plan(rows, allowed, sure, Aim(recall, boost))

@@ -265,6 +265,12 @@ class Shard:
         stale = written - built > _STALE_SHARE * built or written - now.count > _STALE_SHARE * now.count
         return Backlog(written - now.searcher.indexed, now.searcher.indexed, stale)
 
+    def plain(self) -> tuple[Snapshot, float] | None:
+        """This version and the boost, if they are all that a plain search needs."""
+        now = self._now
+        simple = not (self._spread or self._corrector or self._prints or now.searcher.kind.startswith("faiss"))
+        return (now, self._audit.boost) if simple and self._rows.memory_bytes else None
+
     def placement(self) -> list[Placement]:
         return list(self._spread.placement(self._now.alive)) if self._spread else []
 

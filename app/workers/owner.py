@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import pickle
+import resource
 import socket
 import sys
 from contextlib import suppress
@@ -14,11 +15,14 @@ import uvicorn
 from app.api.desk import advance, find_here
 from app.api.failures import error_of
 from app.api.gate import Gate
+from app.collection.threads import READS
 from app.errors import NearwiseError
+from app.index.sharing import Shared
 from app.workers.link import Messages, MovingLane, Passage
+from app.workers.mirror import MIRROR, update_for
 from app.workers.serving import new_lane, uvicorn_config
 
-_REMEMBERED_BYTES = 4096
+_REMEMBERED_BYTES, _SHARED_BYTES = 4096, 2**20
 _remembered = lru_cache(1024)(pickle.loads)
 
 _log = logging.getLogger(__name__)
@@ -37,6 +41,9 @@ class Owner(uvicorn.Server):
         """`workers` holds a listener for each."""
         super().__init__(uvicorn_config(gate, _OwnersLane if workers else MovingLane, lifespan="on"))
         self._gate, self._listeners, self._keepers = gate, workers, list[asyncio.Task[None]]()
+        if workers:
+            Shared.least, most = _SHARED_BYTES, resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # Each shared array takes descriptors.
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -88,13 +95,17 @@ class Owner(uvicorn.Server):
         else:
             advance(self._answer(messages, *message))
 
-    async def _answer(self, messages: Messages, number: int, path: str, pickled: bytes, vectors: Any) -> None:
+    async def _answer(self, messages: Messages, number: int, path: str, what: Any, detail: Any) -> None:
+        """For a path, `what` is a pickled request and `detail` its vectors."""
         service = self._gate.service
         try:
             if not service.ready:
                 await service.until_ready()
-            request = (_remembered if len(pickled) < _REMEMBERED_BYTES else pickle.loads)(pickled)
-            messages.send(number, await find_here(service, path, request, vectors))
+            if path == MIRROR:
+                messages.send(number, await READS.run(update_for, service.catalog, what, detail))
+            else:
+                request = (_remembered if len(what) < _REMEMBERED_BYTES else pickle.loads)(what)
+                messages.send(number, await find_here(service, path, request, detail))
         except (NearwiseError, MemoryError) as error:
             messages.send(number, error)
         except Exception as error:

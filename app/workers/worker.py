@@ -1,4 +1,5 @@
-"""A worker. It decodes queries and predictions and writes their replies, and the owner does the work between.
+"""A worker. It searches plain queries in the owner's memory. For other queries and for predictions it decodes the
+request and writes the reply, and the owner does the work between.
 
 A connection that brings any other request moves to the owner, and comes back with its next query.
 """
@@ -9,25 +10,33 @@ import itertools
 import pickle
 import socket
 import sys
+import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
+import threadpoolctl
 import uvicorn
 
 from app.api.answers import Answer
-from app.api.desk import Desk
+from app.api.desk import Desk, advance
 from app.api.door import Door
 from app.api.logs import log_as_json
 from app.api.outline import locate_vectors
-from app.api.schemas import Queries
+from app.api.schemas import Queries, QueryRequest
 from app.collection.room import Room
+from app.collection.threads import READS
+from app.collection.warm_up import warm_up
 from app.config import Config
+from app.errors import NearwiseError
 from app.sparse import Matrix
 from app.workers.link import Messages, MovingLane, Passage
+from app.workers.mirror import MIRROR, Has, Mirror
 from app.workers.serving import new_lane, uvicorn_config
 
-_REPORT_SECONDS = 0.5
+_REPORT_SECONDS, _RENEWAL_SECONDS = 0.5, 0.05
+_load_kernels = cache(warm_up)
 
 
 class _WorkersLane(MovingLane):
@@ -46,23 +55,52 @@ class Worker:
     def __init__(self, config: Config) -> None:
         self.door = Door(config, Room(config.data_dir, config.max_memory))
         self.desk, self._numbers = Desk(self.door.load, self._find), itertools.count()
-        self._waiting: dict[int, asyncio.Future[Answer]] = {}
+        self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self._mirrors: dict[str, Mirror] = {}
+        self._asked_for: set[str] = set()
+        """The collections whose mirrors are being renewed, or just were."""
 
-    def _find(self, path: str, request: Queries, vectors: Matrix | None) -> asyncio.Future[Answer]:
+    def _ask(self, *call: Any) -> asyncio.Future[Any]:
         future = self._waiting[number := next(self._numbers)] = asyncio.get_running_loop().create_future()
-        self.messages.send(number, path, request.pickled, vectors)
+        self.messages.send(number, *call)
         return future
+
+    async def _find(self, path: str, request: Queries, vectors: Matrix | None) -> Answer:
+        if isinstance(request, QueryRequest) and request.plain and type(vectors) is np.ndarray:
+            if (name := request.collection) not in self._asked_for:
+                # This query goes to the owner too, which keeps its recall under the owner's checks.
+                self._asked_for.add(name)
+                advance(self._renew(name))
+            elif (mirror := self._mirrors.get(name)) and mirror.current and (found := mirror.find(request, vectors)):
+                return found
+        answer: Answer = await self._ask(path, request.pickled, vectors)
+        return answer
+
+    async def _renew(self, name: str) -> None:
+        old, started = self._mirrors.get(name), time.monotonic()
+        try:
+            if data := await self._ask(MIRROR, name, old.has if old else Has()):
+                await READS.run(_load_kernels)
+                self._mirrors[name] = await READS.run(Mirror, data, old)
+            else:
+                self._mirrors.pop(name, None)
+        except (NearwiseError, OSError):
+            self._mirrors.pop(name, None)
+        rest = np.clip(10 * (time.monotonic() - started), _RENEWAL_SECONDS, 1)
+        asyncio.get_running_loop().call_later(rest, self._asked_for.discard, name)
 
     def received(self, _: Messages, message: tuple[int, Answer | Exception]) -> None:
         future, outcome = self._waiting.pop(message[0]), message[1]
         future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(outcome)
 
     def report(self) -> None:
+        """Send the timings; and let go of memory that the owner may have done with."""
+        self._mirrors = {name: each for name, each in self._mirrors.items() if each.current or name in self._asked_for}
         if totals := self.door.timings.hand_over():
             self.messages.send(totals)
         asyncio.get_running_loop().call_later(_REPORT_SECONDS, self.report)
 
-    async def __call__(self, *_: Any) -> None:
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         raise NotImplementedError
 
 
@@ -90,6 +128,7 @@ def main() -> None:
     listener, stream, passage = (socket.socket(fileno=each) for each in descriptors)
     log_as_json()
     locate_vectors(b"{}")
+    threadpoolctl.threadpool_limits(1)
     sys.setswitchinterval(0.001)
     gc.freeze()
     _Server(Worker(config), stream, passage).run([listener])

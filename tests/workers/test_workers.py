@@ -9,6 +9,15 @@ import psutil
 import pytest
 
 import nearwise
+from app.api.schemas import QueryRequest
+from app.collection.catalog import Catalog
+from app.collection.editing import Target
+from app.collection.intake import Counters, numbered
+from app.collection.refitting import refit
+from app.collection.settings import Changes, Settings
+from app.index.sharing import Shared
+from app.rows import Sent
+from app.workers.mirror import Has, Mirror, update_for
 from loadtest.server import Server
 from tests import oracle
 from tests.api.test_operations import sample
@@ -47,3 +56,24 @@ def test_workers_see_each_write_are_replaced_and_end_with_the_owner(tmp_path):
         server.process.terminate()
         server.process.wait(30)
         assert not any(worker.is_running() for worker in workers)
+
+
+@pytest.mark.parametrize("id", [int, str])
+def test_a_mirror_shares_the_owners_memory_and_knows_when_it_is_stale(tmp_path, monkeypatch, id):
+    monkeypatch.setattr(Shared, "least", 4096)
+    rows, catalog = oracle.structured(3000).astype(np.float32), Catalog(tmp_path)
+    first = numbered(Sent(rows[:2900], list(map(id, range(2900)))), Counters())
+    collection, mirror = catalog.create("c", Settings(kind="graph"), first, False), None
+    for change, alive in [
+        (lambda: catalog.point("alias", "c"), np.arange(2900)),
+        (lambda: collection.upsert(Sent(rows[2900:], list(map(id, range(2900, 3000))))), np.arange(3000)),
+        (lambda: collection.delete(Target([id(0), id(2999)], None)), np.arange(1, 2999)),
+        (lambda: refit(collection, Changes(index="kd_tree")), np.arange(1, 2999)),
+    ]:
+        change()
+        assert not (mirror and mirror.current)
+        mirror = Mirror(data := update_for(catalog, "alias", mirror.has if mirror else Has()), mirror)
+        assert (mirror.current, len(data) < rows.nbytes / 3) == (True, True)
+        found = mirror.find(QueryRequest(recall=1), queries := rows[[0, 5, 2999]]).columns["ids"]
+        assert found.astype(int).tolist() == alive[oracle.nearest("euclidean", queries, rows[alive], 10)[0]].tolist()
+    catalog.close()

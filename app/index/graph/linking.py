@@ -129,8 +129,8 @@ def _adopt(table: Array) -> None:
         for other in table[node]:
             counts[other] += other != node
     for least in (_LEAST_IN, 1):
-        for node in np.flatnonzero(counts < least):
-            for other in table[node]:
+        for node in range(len(table)):
+            for other in table[node, : DEGREE if counts[node] < least else 0]:
                 slot = (
                     _slot_for(other, table[other], node, counts, least == 1)
                     if counts[node] < least and other != node
