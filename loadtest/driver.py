@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import select
+import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import httptools
@@ -54,10 +56,14 @@ class _Load:
         self.sent, self.latencies, self.replies = 0, [], {}
 
 
-class _Connection(asyncio.Protocol):
+class Http(asyncio.Protocol):
+    decoded = staticmethod(frames.parsed)
+
     def __init__(self, load: _Load, done: asyncio.Future) -> None:
         self.load, self.done, self.parser = load, done, httptools.HttpResponseParser(self)
-        self.data_received = self.parser.feed_data
+
+    def data_received(self, data: bytes) -> None:
+        self.parser.feed_data(data)
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
@@ -82,20 +88,40 @@ class _Connection(asyncio.Protocol):
     def on_message_complete(self) -> None:
         if self.parser.get_status_code() != 200:
             self.done.set_exception(RuntimeError(b"".join(self.parts)))
-            return
+        else:
+            self.answered()
+
+    def answered(self) -> None:
         self.load.latencies.append(time.perf_counter() - self.started)
         if self.number < len(self.load.requests):
             self.load.replies[self.number] = self.parts
         self.send()
 
 
-def drive(port: int, requests: list[bytes], connections: int, seconds: float) -> Run:
+class Redis(Http):
+    """For commands whose replies are lists of integers."""
+
+    @staticmethod
+    def command(*words: bytes) -> bytes:
+        return b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%b\r\n" % (len(word), word) for word in words)
+
+    @staticmethod
+    def decoded(reply: bytes) -> list[int]:
+        return list(map(int, reply.split()[2::2]))
+
+    def data_received(self, data: bytes) -> None:
+        self.parts = [reply := b"".join([*self.parts, data])]
+        if reply.count(b"\n") > 2 * int(reply[1 : reply.index(b"\r")]):
+            self.answered()
+
+
+def drive(port: int, requests: list[bytes], connections: int, seconds: float, protocol: type[Http] = Http) -> Run:
     """Send the requests in a cycle, each at least once, with one in flight on every connection."""
 
     async def connect(load: _Load) -> None:
         loop = asyncio.get_running_loop()
         done = loop.create_future()
-        await loop.create_connection(lambda: _Connection(load, done), "127.0.0.1", port)
+        await loop.create_connection(lambda: protocol(load, done), "127.0.0.1", port)
         await done
 
     async def run(load: _Load) -> float:
@@ -105,8 +131,30 @@ def drive(port: int, requests: list[bytes], connections: int, seconds: float) ->
 
     load = _Load(requests, seconds)
     elapsed = uvloop.run(run(load))
-    replies = [frames.parsed(b"".join(load.replies[number])) for number in range(len(requests))]
+    replies = [protocol.decoded(b"".join(load.replies[number])) for number in range(len(requests))]
     return Run(load.sent / elapsed, np.array(load.latencies), replies)
+
+
+def at_rate(port: int, requests: list[bytes], rate: float, seconds: float) -> np.ndarray:
+    """Latencies of small requests that come at random times, each counted from when it was due to be sent."""
+    due = (
+        time.perf_counter() + 0.1 + np.random.default_rng(0).exponential(1 / rate, int(rate * seconds)).cumsum()
+    ).tolist()
+    with ExitStack() as stack, select.epoll() as poll:
+        idle = [stack.enter_context(socket.create_connection(("127.0.0.1", port))) for _ in range(128)]
+        waiting, latencies, sent = {}, [], 0
+        for connection in idle:
+            poll.register(connection, select.EPOLLIN)
+        while len(latencies) < len(due):
+            if idle and sent < len(due) and due[sent] <= time.perf_counter():
+                (connection := idle.pop()).sendall(requests[sent % len(requests)])
+                waiting[connection.fileno()], sent = (connection, due[sent]), sent + 1
+            for descriptor, _ in poll.poll(0):
+                connection, since = waiting.pop(descriptor)
+                assert connection.recv(65536).startswith(b"HTTP/1.1 200")
+                latencies.append(time.perf_counter() - since)
+                idle.append(connection)
+    return np.array(latencies)
 
 
 def ids_in(replies: list[Any]) -> list[list[int]]:

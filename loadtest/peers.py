@@ -56,12 +56,17 @@ class Point(NamedTuple):
 
 
 def sweep(
-    search: Search, queries: np.ndarray, recall: Callable[[np.ndarray], float], steps: int = 29, enough: float = 0.997
+    search: Search,
+    queries: np.ndarray,
+    recall: Callable[[np.ndarray], float],
+    steps: int = 29,
+    enough: float = 0.997,
+    passes: int = 3,
 ) -> list[Point]:
-    """Recall and queries a second at rising efforts; the median of three passes."""
+    """Recall and queries a second at rising efforts."""
     points: list[Point] = []
     for effort in np.unique(np.geomspace(K, 1280, steps).round().astype(int)).tolist():
-        seconds, found = timed(search, queries, effort)
+        seconds, found = timed(search, queries, effort, passes=passes)
         points.append(Point(recall(found), len(queries) / seconds, effort))
         if points[-1].recall > enough:
             break

@@ -47,6 +47,7 @@ class Service:
     def __init__(self, config: Config) -> None:
         self.config, self.batcher, self.ready = config, Batcher(), False
         self.catalog = Catalog(config.data_dir, config.max_memory)
+        share_one_heap()
         Hosts.current = hosts_for(config)
         self.door = Door(config, self.catalog.room)
         self.jobs: Jobs[Loaded | tuple[int, Error]] = Jobs()
@@ -55,7 +56,6 @@ class Service:
     @asynccontextmanager
     async def running(self, _: Any) -> AsyncIterator[None]:
         """Loading goes on in the background, so that /health answers at once."""
-        share_one_heap()
         POOL.resize(self.config.threads)
         Disk.folder = self.catalog.directory.scratch_folder
         sys.setswitchinterval(0.001)  # How long a fit's Python code may keep the event loop waiting for the GIL.

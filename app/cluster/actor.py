@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import time
 
 import psutil
 import threadpoolctl
@@ -11,8 +12,6 @@ from app.collection.warm_up import warm_up
 from app.errors import NearwiseError
 from app.index.pool import POOL
 from app.shard.part import Parts
-
-_SLOW_CALLS = {"drop", "fit", "extend", "unpack", "get_piece"}
 
 
 def dumps(value: object) -> bytes:
@@ -26,7 +25,7 @@ class Actor:
         POOL.resize(threads)
         warm_up()
         threadpoolctl.threadpool_limits(1)
-        self._parts = Parts()
+        self._parts, self._last_call, self._last_trim = Parts(), 0.0, -1.0
 
     def call(self, message: bytes) -> bytes:
         token, method, args = pickle.loads(message)
@@ -35,10 +34,12 @@ class Actor:
         except (NearwiseError, MemoryError) as error:
             return dumps(error)
         finally:
-            if method in _SLOW_CALLS:
-                give_back_free_memory()
+            self._last_call = time.monotonic()
 
     def vitals(self) -> tuple[int, float]:
         """Its process id, and the memory that its node has left."""
+        if self._last_trim < self._last_call < time.monotonic() - 1:
+            self._last_trim = time.monotonic()
+            give_back_free_memory()
         own = psutil.Process().memory_info()
         return os.getpid(), min(psutil.virtual_memory().available * 0.9, memory_limit() - own.rss + own.shared)

@@ -13,6 +13,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from app.cluster import DIRECT_CALLS
 from app.cluster.actor import Actor, dumps
 from app.errors import Busy
 from app.index.watch import checkpoint
@@ -36,7 +37,9 @@ class RayHost(Host):
         self.node, self.pid, self.heard = f"{node['NodeManagerAddress']}/{node['NodeID'][:8]}", None, math.inf
         self.node_id, self._dropped, self._asked = node["NodeID"], deque[str](), None
         placed = NodeAffinitySchedulingStrategy(self.node_id, soft=False)
-        options = {"num_cpus": 0, "max_concurrency": 128, "scheduling_strategy": placed}
+        options: dict[str, Any] = {"num_cpus": 0, "max_concurrency": 128, "scheduling_strategy": placed}
+        # Ray's threads start before any code of ours could limit their heaps.
+        options["runtime_env"] = {"env_vars": DIRECT_CALLS | {"MALLOC_ARENA_MAX": "1"}}
         self._actor: Any = _RemoteActor.options(**options).remote(int(node["Resources"]["CPU"]))
 
     def start(self, token: str, method: str, *args: Any) -> Callable[[], Any]:

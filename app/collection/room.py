@@ -12,7 +12,7 @@ from app.index.sharing import Shared
 
 _DISK_RESERVE = 2**24
 """Kept free so that deletes and compaction can still run."""
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -23,9 +23,14 @@ def give_back_free_memory() -> None:
 
 
 def share_one_heap() -> None:
-    """glibc gives threads heaps of their own, and holds on to the free end of each, so memory would creep up."""
+    """glibc gives threads heaps of their own, and holds on to the free end of each, so memory would creep up.
+
+    The one heap keeps enough for a batch's buffers, which would otherwise be faulted in again for each.
+    """
     if option := getattr(ctypes.CDLL(None), "mallopt", None):
         option(_M_ARENA_MAX, 1)
+        option(_M_MMAP_THRESHOLD, 2**23)
+        option(_M_TRIM_THRESHOLD, 2**25)
 
 
 def memory_limit() -> int:

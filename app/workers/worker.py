@@ -25,7 +25,7 @@ from app.api.door import Door
 from app.api.logs import log_as_json
 from app.api.outline import locate_vectors
 from app.api.schemas import Queries, QueryRequest
-from app.collection.room import Room
+from app.collection.room import Room, share_one_heap
 from app.collection.threads import READS
 from app.collection.warm_up import warm_up
 from app.config import Config
@@ -127,6 +127,7 @@ def main() -> None:
     config, descriptors = pickle.load(sys.stdin.buffer)
     listener, stream, passage = (socket.socket(fileno=each) for each in descriptors)
     log_as_json()
+    share_one_heap()
     locate_vectors(b"{}")
     threadpoolctl.threadpool_limits(1)
     sys.setswitchinterval(0.001)

@@ -11,14 +11,12 @@ Everything is over HTTP on default settings, with server and client sharing the 
   with one fit of the same rows. One-row upserts are timed on the way; the figure is the median of 500.
 """
 
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-import chromadb
 import faiss
 import httpx
 import numpy as np
@@ -27,8 +25,9 @@ from loadtest import datasets
 from loadtest.datasets import Dataset
 from loadtest.driver import drive, ids_in, request
 from loadtest.loading import upsert_in_chunks
-from loadtest.report import machine, table
+from loadtest.report import machine, table, timed
 from loadtest.server import Server, disk_bytes, packed
+from loadtest.services import chroma_server, fill_chroma
 
 CHUNK, PHASE = 5000, 30
 _STATE = ["", "index", "recall", "queries a second", "resident MB", "disk MB"]
@@ -42,19 +41,8 @@ def _state(server: Server, folder: Path, data: Dataset) -> list:
 
 
 def _chroma_seconds(data: Dataset) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [Path(sys.executable).with_name("chroma"), "run", "--path", folder, "--host", "127.0.0.1"]
-        with Server(command, {"ANONYMIZED_TELEMETRY": "False"}, "/api/v2/heartbeat") as server:
-            client = chromadb.HttpClient(
-                "127.0.0.1", server.port, settings=chromadb.Settings(anonymized_telemetry=False)
-            )
-            started, space = time.perf_counter(), {"hnsw": {"space": data.metric}}
-            collection = client.create_collection("rows", configuration=space, embedding_function=None)
-            for start in range(0, len(data.rows), CHUNK):
-                part = data.rows[start : start + CHUNK]
-                collection.add(list(map(str, range(start, start + len(part)))), part)
-            assert collection.count() == len(data.rows)
-            return time.perf_counter() - started
+    with tempfile.TemporaryDirectory() as folder, chroma_server(Path(folder)) as (_, client):
+        return timed(fill_chroma, client, data, passes=1)[0]
 
 
 def _keep_writing(url: str, rows: np.ndarray) -> float:
