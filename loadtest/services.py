@@ -104,7 +104,7 @@ def redis_vector_sets(data: Dataset, folder: Path) -> Iterator[Ask]:
 @contextmanager
 def chroma_server(folder: Path) -> Iterator[tuple[Server, chromadb.ClientAPI]]:
     command = [Path(sys.executable).with_name("chroma"), "run", "--path", folder, "--host", "127.0.0.1"]
-    with Server(command, {"ANONYMIZED_TELEMETRY": "False"}, "/api/v2/heartbeat") as server:
+    with Server(command, {"ANONYMIZED_TELEMETRY": "False", "RUST_LOG": "error"}, "/api/v2/heartbeat") as server:
         yield (
             server,
             chromadb.HttpClient("127.0.0.1", server.port, settings=chromadb.Settings(anonymized_telemetry=False)),

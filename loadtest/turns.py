@@ -1,4 +1,4 @@
-"""Comparing at equal recall on a machine whose speed drifts: the contenders take turns, and ratios are taken by turn."""
+"""Comparing at equal recall on a machine whose speed drifts: contenders take turns, and each turn gives a ratio."""
 
 import time
 from collections.abc import Callable

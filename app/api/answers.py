@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from app.api.including import in_form
-from app.api.replies import Frame, Json, long_list
+from app.api.writing import Frame, Json, long_list
 from app.index.arrays import Ints
 from nearwise import frames
 

@@ -8,9 +8,10 @@ from app.api.decoding import read
 from app.api.jobs import Fit, reply_to, start
 from app.api.openapi import takes
 from app.api.records import rows_in
-from app.api.replies import Description, Dropped, Json, Listing, Loaded, Started
+from app.api.replies import Description, Dropped, Listing, Loaded, Started
 from app.api.schemas import CreateRequest, FitRequest, checked_name
 from app.api.service import Body, Named, Service, Shared
+from app.api.writing import Json
 from app.collection.catalog import Catalog
 from app.collection.collection import Collection
 from app.collection.intake import Counters, numbered

@@ -15,9 +15,10 @@ from app.api.answers import Answer
 from app.api.decoding import INLINE_BYTES, decode, read
 from app.api.load import Load
 from app.api.openapi import takes
-from app.api.replies import ClassifyReply, Json, QueryReply, RegressReply
+from app.api.replies import ClassifyReply, QueryReply, RegressReply
 from app.api.schemas import Queries, QueryRequest
 from app.api.service import Body, Service
+from app.api.writing import Json
 from app.collection.threads import READS
 from app.sparse import Matrix
 from nearwise.frames import MAGIC

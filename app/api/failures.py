@@ -6,7 +6,8 @@ from http import HTTPStatus
 from starlette.exceptions import HTTPException
 
 from app import errors
-from app.api.replies import Error, Json
+from app.api.replies import Error
+from app.api.writing import Json
 
 STATUSES: dict[type[errors.NearwiseError], int] = {
     errors.Unauthorized: 401,

@@ -12,10 +12,11 @@ from pydantic import Field, model_validator
 from app.api.decoding import from_query
 from app.api.jobs import reply_to, start
 from app.api.openapi import GIVES_FILE, takes_file, takes_query
-from app.api.replies import Description, Json, Loaded, Started
+from app.api.replies import Description, Loaded, Started
 from app.api.schemas import checked_name, example
 from app.api.service import Named, Shared
 from app.api.transfers import Download, Scratch, receive
+from app.api.writing import Json
 from app.collection import tables
 from app.collection.catalog import Catalog
 from app.collection.collection import Collection

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from app.api.replies import listed
+from app.api.writing import listed
 from app.collection.collection import Collection
 from app.collection.fitted import Fitted
 from app.errors import InvalidInput, TooLarge

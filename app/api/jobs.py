@@ -8,8 +8,9 @@ from typing import TypeAlias
 from fastapi import APIRouter
 
 from app.api.failures import error_of
-from app.api.replies import Error, JobState, Json, Loaded
+from app.api.replies import Error, JobState, Loaded
 from app.api.service import Service, Shared
+from app.api.writing import Json
 from app.collection.jobs import Job
 from app.collection.room import give_back_free_memory
 from app.collection.threads import FITS

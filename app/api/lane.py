@@ -14,7 +14,7 @@ from app.api.desk import ROUTES, Desk
 from app.api.door import Door, Head
 from app.api.failures import failure
 from app.api.logs import REQUEST_ID, new_id
-from app.api.replies import Json
+from app.api.writing import Json
 from app.errors import NearwiseError
 
 _LONGEST_HEAD = 4096

@@ -11,16 +11,11 @@ from app.api.answers import Predicted
 from app.api.decoding import read
 from app.api.openapi import takes
 from app.api.records import NO_GAPS, queries_in, rows_in
-from app.api.replies import (
-    Dropped,
-    Evaluation,
-    Json,
-    Learned,
-    ModelDescription,
-)
+from app.api.replies import Dropped, Evaluation, Learned, ModelDescription
 from app.api.schemas import Queries, Truths, example
 from app.api.search import result_size
 from app.api.service import Body, Named, Service, Shared
+from app.api.writing import Json
 from app.collection import predicting
 from app.collection.collection import Collection
 from app.collection.fitted import Fitted

@@ -8,10 +8,11 @@ from app.api.decoding import read
 from app.api.including import in_form, included, values_each
 from app.api.openapi import takes
 from app.api.records import rows_in
-from app.api.replies import Deleted, Frame, IdsReply, Json, Page, Updated, listed, long_list
+from app.api.replies import Deleted, IdsReply, Page, Updated
 from app.api.schemas import DeleteRequest, GetRequest, RowsRequest, UpdateRequest
 from app.api.search import result_size
 from app.api.service import Body, Named, Shared
+from app.api.writing import Frame, Json, listed, long_list
 from app.collection.collection import Collection
 from app.collection.threads import READS, WRITES
 from nearwise.frames import MAGIC, pack

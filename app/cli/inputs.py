@@ -35,9 +35,10 @@ def reading_options(options: dict[str, Any]) -> dict[str, Any]:
 def _from_file(path: Path, scratch: Path, options: dict[str, Any], described: dict[str, Any]) -> tuple[Any, Any, Any]:
     from pydantic import ValidationError
 
+    from app.ingest.adapting import adapt
     from app.ingest.encoding import vectors_of
     from app.ingest.files import read_file
-    from app.ingest.inferring import adapt, check_not_empty
+    from app.ingest.inferring import check_not_empty
     from app.ingest.layout import Layout
     from app.ingest.options import Reading
     from app.ingest.table import key_of

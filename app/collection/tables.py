@@ -4,8 +4,9 @@ import numpy as np
 
 from app.collection.collection import Collection
 from app.collection.room import Room
+from app.ingest.adapting import adapt
 from app.ingest.encoding import Counts, rows_of, vectors_of
-from app.ingest.inferring import Roles, adapt, check_not_empty, infer
+from app.ingest.inferring import Roles, check_not_empty, infer
 from app.ingest.layout import Layout
 from app.ingest.table import Table
 from app.rows import Sent

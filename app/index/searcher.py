@@ -60,7 +60,6 @@ class Searcher:
     curve: Curve | None = None
     """An approximate index's tuning."""
     _plans: dict[tuple[int, int, int, Aim], Plan] = field(default_factory=dict, init=False)
-    _steps: dict[tuple[int, float], Step | None] = field(default_factory=dict, init=False)
 
     @classmethod
     def blank(cls, metric: float, empty: Matrix) -> Self:
@@ -136,14 +135,9 @@ class Searcher:
         return Plan(None, scan_seconds(allowed + len(rows) / 200, width, k))
 
     def _step(self, curve: Curve, k: int, recall: float) -> Step | None:
-        try:
-            return self._steps[k, recall]
-        except KeyError:
-            if len(self._steps) > 1000:
-                self._steps.clear()
-            # In tight clusters the effort needed grows with the rows, and some have joined since the tuning.
-            step, growth = curve.cheapest(k, recall), min(self.indexed / int(curve.rows[0]), _MOST_GROWTH)
-            return self._steps.setdefault((k, recall), step and step.boosted(k, growth))
+        # In tight clusters the effort needed grows with the rows, and some have joined since the tuning.
+        step, growth = curve.cheapest(k, recall), min(self.indexed / int(curve.rows[0]), _MOST_GROWTH)
+        return step and step.boosted(k, growth)
 
     def find(self, rows: Matrix, allowed: Allowed, queries: Matrix, k: int, aim: Aim) -> tuple[Neighbours, bool]:
         """The k nearest allowed rows, or all of them when they are fewer; and whether the search was exact."""

@@ -1,9 +1,9 @@
-"""Giving a table's columns their roles."""
+"""Giving a new collection's columns their roles."""
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias, cast
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def _role_by_values(cells: Cells) -> tuple[Role, str]:
     return "metadata", "it has too many distinct values for a category"
 
 
-def _near(name: str, names: Iterable[str]) -> str:
+def nearest_name(name: str, names: Iterable[str]) -> str:
     near = difflib.get_close_matches(name, list(names), 1)
     return f" (did you mean {near[0]!r}?)" if near else ""
 
@@ -56,9 +56,9 @@ def check_not_empty(table: Table) -> None:
         raise InvalidInput("no_rows", "there are no rows; send at least one")
 
 
-def _check_given(table: Table, given: Roles) -> None:
+def check_given(table: Table, given: Roles) -> None:
     for key in given.keys() - table.columns.keys():
-        message = f"`columns` names {key[:100]!r}, which is not a column here{_near(key[:100], table.columns)}"
+        message = f"`columns` names {key[:100]!r}, which is not a column here{nearest_name(key[:100], table.columns)}"
         raise InvalidInput("unknown_column", message)
 
 
@@ -72,8 +72,8 @@ def _vector_column(table: Table, named: Mapping[str, Any], given: Roles) -> str 
     return lists[0] if lists else None
 
 
-def _roles(table: Table, given: Roles) -> dict[str, tuple[Role, str]]:
-    _check_given(table, given)
+def roles_in(table: Table, given: Roles) -> dict[str, tuple[Role, str]]:
+    check_given(table, given)
     named = {key: role_by_name(cells.name, given) for key, cells in table.columns.items()}
     if (vector := _vector_column(table, named, given)) is None:
         return {key: role or _role_by_values(table.columns[key]) for key, role in named.items()}
@@ -106,7 +106,7 @@ def _learned(cells: Cells, role: Role, reason: str) -> Column:
     return Column(name=cells.name, role=role, reason=reason, **learned)
 
 
-def _checked(layout: Layout) -> Layout:
+def checked(layout: Layout) -> Layout:
     roles = [column.role for column in layout.columns]
     for role in ("id", "label", "target", "vector"):
         if len(names := [column.name for column in layout.columns if column.role == role]) > 1:
@@ -124,65 +124,6 @@ def _checked(layout: Layout) -> Layout:
 
 def infer(table: Table, given: Roles) -> Layout:
     """For a new collection."""
-    return _checked(Layout(columns=[_learned(table.columns[key], *role) for key, role in _roles(table, given).items()]))
-
-
-def _refuse_unknown(name: str, layout: Layout) -> NoReturn:
-    near = _near(name, (column.name for column in layout.columns))
-    way_out = 'leave it out, or give it the role "metadata" or "ignore" in `columns`'
-    raise InvalidInput("unknown_column", f"the collection has no column {name!r}{near}; {way_out}")
-
-
-def _for_features(table: Table, given: Roles, layout: Layout) -> Layout:
-    """For a collection that was made of number and category columns."""
-    if given or not table.columns.keys() <= layout.by_key.keys():
-        _check_given(table, given)
-        columns = {key: each for key, each in layout.by_key.items() if key in table.columns or each.feature_names}
-        for key, cells in table.columns.items():
-            if key in columns and given.get(key, columns[key].role) == columns[key].role:
-                continue
-            role, _ = role_by_name(cells.name, given) or _refuse_unknown(cells.name, layout)
-            if role in ("number", "category", "vector") or (key in columns and columns[key].feature_names):
-                message = f"column {cells.name!r} cannot enter or leave the vector; replace the collection to do that"
-                raise InvalidInput("invalid_value", message)
-            columns[key] = Column(name=cells.name, role=role)
-        layout = _checked(Layout(columns=list(columns.values())))
-    # A record may leave out what is empty, but a file's header names every column.
-    for column, _ in layout.features if table.read_as and "header" in table.read_as else ():
-        if key_of(column.name) not in table.columns:
-            raise InvalidInput("missing_column", f"the file has no column {column.name!r}, which the collection needs")
-    return layout
-
-
-def _for_vectors(table: Table, given: Roles, layout: Layout, names: Sequence[str]) -> Layout:
-    """For a collection of plain vectors: a column of lists, or number columns by its feature names or in order."""
-    known = {key: each for key, each in layout.by_key.items() if key in table.columns and key not in given}
-    taken = {role for role in given.values() if role not in ("metadata", "ignore")}
-    known = {key: each for key, each in known.items() if each.role not in taken}
-    roles = _roles(table, {key: each.role for key, each in known.items()} | dict(given))
-    columns = {
-        key: known.get(key) or Column(name=table.columns[key].name, role="metadata" if role == "category" else role)
-        for key, (role, _) in roles.items()
-    }
-    if any(column.role == "vector" for column in columns.values()):
-        return _checked(Layout(columns=list(columns.values())))
-    if not names and (layout.columns or not (table.read_as and "header" in table.read_as)):
-        message = "the collection was made from vectors, so send `vectors` or a column of lists, or set `feature_names`"
-        raise InvalidInput("missing_column", message)
-    if not names or (table.read_as and table.read_as.get("header") == 0):
-        return _checked(Layout(columns=list(columns.values())))
-    for name in names:
-        if columns.pop(key_of(name), None) is None:
-            raise InvalidInput("missing_column", f"there is no column {name!r}, which is in `feature_names`")
-    rest = [
-        each.model_copy(update={"role": "metadata"}) if each.role == "number" else each for each in columns.values()
-    ]
-    return _checked(Layout(columns=[*(Column(name=name, role="number") for name in names), *rest]))
-
-
-def adapt(table: Table, given: Roles, layout: Layout, feature_names: Sequence[str]) -> Layout:
-    """For more rows of a collection, or for queries."""
-    arrays = (table.read_as or {}).get("format") in ("npy", "npz")
-    if layout.features and not (arrays and any(cells.kind() == "vector" for cells in table.columns.values())):
-        return _for_features(table, given, layout)
-    return _for_vectors(table, given, Layout() if layout.features else layout, feature_names)
+    return checked(
+        Layout(columns=[_learned(table.columns[key], *role) for key, role in roles_in(table, given).items()])
+    )

@@ -65,7 +65,7 @@ class Reader:
         while done < len(wanted):
             first, dtype, held = self._connection.execute(query, (int(wanted[done]),)).fetchone() or (0, "", b"")
             held = np.frombuffer(held, "<i8")
-            _, places, _ = np.intersect1d(held, wanted[done : done + len(held)], True, return_indices=True)
+            places = held.searchsorted(wanted[done : wanted.searchsorted(held.max(initial=-1), "right")])
             if not len(places) or not np.array_equal(held[places], wanted[done : done + len(places)]):
                 raise Busy("row_gone", "a row was replaced and compacted away while it was being read; try again")
             with self._connection.blobopen("batches", "vectors", first, readonly=True) as blob:
