@@ -39,7 +39,7 @@ class Lane(HttpToolsProtocol):
     _missing = 0
     _later = b""
     """What came behind that request."""
-    _started = 0.0
+    _started = _heard = 0.0
     _parsing = _last = False
 
     def data_received(self, data: bytes) -> None:
@@ -60,7 +60,10 @@ class Lane(HttpToolsProtocol):
             data = data[: self._missing]
         self._parts.append(data)
         self._missing -= len(data)
-        if not self._missing:
+        if self._missing:
+            self._heard = perf_counter()
+            self._wait_for_more()
+        else:
             body, self._parts = b"".join(self._parts), []
             self.config.app.desk.take(self._head.path, body, self._reply)  # type: ignore[union-attr]
         return None
@@ -96,7 +99,8 @@ class Lane(HttpToolsProtocol):
             reply = failure(reply)
         door.load.leave(head.size)
         status, call = reply.status_code, ("POST", head.path, head.path)
-        door.record(id, call, status, perf_counter() - self._started, reply.body, status != 200)
+        self._heard = perf_counter()
+        door.record(id, call, status, self._heard - self._started, reply.body, status != 200)
         if self.transport.is_closing():
             return
         if status == 200 and date and not self._last:
@@ -111,7 +115,7 @@ class Lane(HttpToolsProtocol):
         elif self._later:
             self.loop.call_soon(self._go_on)
             self._head = head
-        elif not self.timeout_keep_alive_task:
+        else:
             self._wait_for_more()
 
     def _go_on(self) -> None:
@@ -122,13 +126,16 @@ class Lane(HttpToolsProtocol):
             self.flow.resume_reading()
             self.data_received(later)
 
-    def _wait_for_more(self) -> None:
-        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
+    def _wait_for_more(self, seconds: float | None = None) -> None:
+        if not self.timeout_keep_alive_task:
+            later = seconds or self.timeout_keep_alive
+            self.timeout_keep_alive_task = self.loop.call_later(later, self.timeout_keep_alive_handler)
 
     def timeout_keep_alive_handler(self) -> None:
         """The lane does not restart the timer for each request, so it looks back when the timer ends."""
-        if self._head or perf_counter() - self._started < self.timeout_keep_alive:
-            self._wait_for_more()
+        self.timeout_keep_alive_task, left = None, self._heard + self.timeout_keep_alive - perf_counter()
+        if left > 0 or (self._head and not self._missing):
+            self._wait_for_more(max(left, 1))
         else:
             super().timeout_keep_alive_handler()
 

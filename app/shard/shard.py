@@ -1,6 +1,7 @@
 """A collection's rows in memory and the index over them, which is either here or spread over replicas."""
 
 import copy
+import secrets
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -42,7 +43,8 @@ class Shard:
         self._alive = Buffer(np.empty(0, np.bool_), capacity)
         self._prints = Buffer(np.empty(0, np.uint64), capacity) if options.collapse else None
         self._corrector = None if options.correction is None else Corrector(options.correction)
-        self._capacity = capacity
+        self._capacity, self.identity = capacity, secrets.token_hex(8)
+        """Never stored, so no other shard has it: not even one restored from this one's backup."""
         self._positions: dict[Id, int] | None = None
         self._lock, self._audit, self._text_bytes = threading.Lock(), Audit(), 0
         self._spread = options.spread and Spread(Blank(options.metric, empty.rows, options.mapped), *options.spread)

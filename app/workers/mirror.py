@@ -47,13 +47,13 @@ def update_for(catalog: Catalog, name: str, has: Has) -> bytes | None:
     seen, fitted = int(EPOCH[0]), catalog.get(name).fitted
     if (plain := fitted.shard.plain()) is None or fitted.space.sparse:
         return None
-    (now, boost), has = plain, has if has.fit == fitted.index_token else Has()
+    (now, boost), has = plain, has if has.fit == fitted.shard.identity else Has()
     assert isinstance(now.searcher, Searcher)
     space, searcher = None if has.fit else fitted.space, None if has.indexed == now.searcher.indexed else now.searcher
     ids = now.held.ids[has.ids :] if now.held.ids.dtype == object else now.held.ids
     aim = Aim(fitted.settings.recall, boost)
     return sharing.dumps(
-        _Update(EPOCH, seen, fitted.index_token, space, searcher, now.rows, now.select(None), ids, aim)
+        _Update(EPOCH, seen, fitted.shard.identity, space, searcher, now.rows, now.select(None), ids, aim)
     )
 
 

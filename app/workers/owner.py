@@ -51,6 +51,8 @@ class Owner(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """The workers finish their requests first, since they need this process for that."""
+        for server in self.servers:
+            server.close()
         for keeper in self._keepers:
             keeper.cancel()
         await asyncio.gather(*self._keepers, return_exceptions=True)
@@ -82,6 +84,9 @@ class Owner(uvicorn.Server):
             listener.close()
             with suppress(ProcessLookupError):
                 process.terminate()
+                while process.returncode is None and not self.force_exit:
+                    await asyncio.sleep(0.05)
+                process.kill()
             await process.wait()
             raise
         finally:

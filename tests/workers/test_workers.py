@@ -12,6 +12,7 @@ import nearwise
 from app.api.schemas import QueryRequest
 from app.collection.catalog import Catalog
 from app.collection.editing import Target
+from app.collection.founding import copy_store
 from app.collection.intake import Counters, numbered
 from app.collection.refitting import refit
 from app.collection.settings import Changes, Settings
@@ -76,4 +77,12 @@ def test_a_mirror_shares_the_owners_memory_and_knows_when_it_is_stale(tmp_path, 
         assert (mirror.current, len(data) < rows.nbytes / 3) == (True, True)
         found = mirror.find(QueryRequest(recall=1), queries := rows[[0, 5, 2999]]).columns["ids"]
         assert found.astype(int).tolist() == alive[oracle.nearest("euclidean", queries, rows[alive], 10)[0]].tolist()
+    with collection.reading() as reader, catalog.directory.scratch() as folder:
+        copy_store(reader, folder)
+        restored = catalog.restore("restored", folder, False)
+    restored.upsert(Sent(rows[:1], [id(7777)]))
+    collection.upsert(Sent(rows[:1], [id(8888)]))
+    for name, expected in (("c", 8888), ("restored", 7777)):
+        mirror = Mirror(update_for(catalog, name, mirror.has), mirror)
+        assert mirror.find(QueryRequest(k=1), rows[:1]).columns["ids"].item() == id(expected)
     catalog.close()
