@@ -21,7 +21,7 @@ def selected(spec, metadata, labels=None):
     )
     columns, half = Columns(), len(ids) // 2
     for first, part in [(0, slice(half)), (half, slice(half, None)), (len(ids), slice(None))]:
-        columns.append(flatten(ids[part], labels[part], texts[part]), first)
+        columns.append(flatten(ids[part], labels[part], texts[part], {}), first, len(ids[part]), 0)
     return parse(orjson.dumps(spec))(Table(columns, len(ids))).tolist()
 
 
