@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import NamedTuple
 
@@ -61,9 +62,24 @@ def take_turns(runs: dict[str, Callable[[], Point]], turns: int) -> dict[str, Ou
     table = [{name: run() for name, run in runs.items()} for _ in range(turns)]
     return {
         name: Outcome(
-            table[0][name].recall,
+            median(turn[name].recall for turn in table),
             median(turn[name].rate for turn in table),
             {other: median(turn[name].rate / turn[other].rate for turn in table) for other in runs},
         )
         for name in runs
+    }
+
+
+def against(
+    ours: dict[str, Callable[[], Point]], peers: dict[str, Callable[[float], Point]]
+) -> dict[str, Callable[[], Point]]:
+    """Each peer is given the recall that Nearwise last reached, since live checks may change its effort."""
+    reached = []
+
+    def noted(run: Callable[[], Point]) -> Point:
+        reached.append((point := run()).recall)
+        return point
+
+    return {name: partial(noted, run) for name, run in ours.items()} | {
+        name: lambda peer=peer: peer(reached[-1]) for name, peer in peers.items()
     }

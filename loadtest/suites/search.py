@@ -45,7 +45,7 @@ from loadtest.driver import CORES, ON_ONE_CORE, at_rate, drive, framed, ids_in, 
 from loadtest.peers import Point, at_recall
 from loadtest.report import machine, table, timed
 from loadtest.server import Server, packed
-from loadtest.turns import Contender, take_turns
+from loadtest.turns import Contender, against, take_turns
 from nearwise import Client
 
 TARGETS, QUERIES, SECONDS = (0.95, 0.99), 1000, 0.4
@@ -162,11 +162,12 @@ def _growth(data: Dataset, large: dict[str, Contender], report: Report) -> None:
 
 
 def _served(server: Server, data: Dataset, requests: list[bytes], connections: int) -> Callable[[], Point]:
-    def trial(_: float) -> tuple[float, object]:
+    def point() -> Point:
         run = drive(server.port, requests, connections, SECONDS)
-        return run.rate if len(requests) > 1 else QUERIES / np.median(run.latencies), ids_in(run.replies)
+        rate = run.rate if len(requests) > 1 else QUERIES / np.median(run.latencies)
+        return Point(data.recall(ids_in(run.replies)), rate, 0)
 
-    return partial(Contender(data, trial).at, 0)
+    return point
 
 
 def _batches(one: Server, both: Server, data: Dataset, target: float, symphony: Contender, report: Report) -> None:
@@ -178,7 +179,11 @@ def _batches(one: Server, both: Server, data: Dataset, target: float, symphony: 
     }
     runs = {form: _served(one, data, [each], 1) for form, each in forms.items()}
     with on_the_other_core():
-        outcomes = take_turns(runs | {"SymphonyQG": symphony.matching(runs["binary"]().recall)}, 5)
+        drive(one.port, [forms["binary"]], 1, 2)
+        # The binary form goes last, so that it stands next to the peer.
+        outcomes = take_turns(
+            against(dict(reversed(runs.items())), {"SymphonyQG": lambda r: symphony.matching(r)()}), 5
+        )
     two, ours = take_turns({"two": _served(both, data, [forms["binary"]], 1)}, 3)["two"], outcomes["binary"]
     report.ratios["batch over HTTP ÷ SymphonyQG in process"].append(ours.ratios["SymphonyQG"])
     rates = [outcomes[form].rate for form in forms]
@@ -200,15 +205,18 @@ def _singles(
     as_json = [request("/query", vector=query, recall=target) for query in queries]
     runs = {"binary": _served(one, data, [framed("/query", vectors=q[None], recall=target) for q in queries], 16)}
     runs["JSON"] = _served(one, data, as_json, 16)
+    contenders = {
+        name: Contender(data, lambda effort, ask=ask: ask(queries, int(effort), SECONDS)) for name, ask in asks.items()
+    }
+
+    def peer(name: str, recall: float) -> Point:
+        if like := libraries.get({"plain": "FAISS", "Chroma": "hnswlib"}.get(name)):
+            return contenders[name].at(at_recall(like.around(recall), recall).effort)
+        return contenders[name].matching(recall)()
+
     with on_the_other_core():
-        recall = runs["JSON"]().recall
-        for name, ask in asks.items():
-            peer = Contender(data, lambda effort, ask=ask: ask(queries, int(effort), SECONDS))
-            like = libraries.get({"plain": "FAISS", "Chroma": "hnswlib"}.get(name))
-            runs[name] = (
-                partial(peer.at, at_recall(like.around(recall), recall).effort) if like else peer.matching(recall)
-            )
-        outcomes = take_turns(runs, 3)
+        outcomes = take_turns(against(runs, {name: partial(peer, name) for name in asks}), 3)
+        recall = outcomes["JSON"].recall
         median, p99 = np.percentile(at_rate(one.port, as_json, outcomes["JSON"].rate / 2, 3), [50, 99]) * 1e6
     for name in asks:
         for form in ("JSON", "binary")[: 1 + (name in ("plain", "Redis"))]:
