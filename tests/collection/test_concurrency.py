@@ -107,7 +107,7 @@ def test_a_refit_of_an_empty_collection_keeps_the_first_rows_that_come_meanwhile
 
 def test_past_the_queue_limit_requests_are_refused_at_once(client, during):
     client.app.door.load._max_requests = 1
-    with during("search", "/query", {"vector": [0], "offset": 0}):
+    with during("search", "/query", {"vector": [0], "radius": 5}):
         reply = client.post("/query", json={"vector": [0]})
         refusal(reply, 503, "overloaded")
         assert reply.headers["retry-after"] == "1"
