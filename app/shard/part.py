@@ -1,6 +1,7 @@
 """What one replica holds: every n-th vector of a collection, and an index over them."""
 
 import io
+import os
 import threading
 from collections import OrderedDict
 from typing import Any, NamedTuple
@@ -124,8 +125,9 @@ class Parts:
     def call(self, token: str, method: str, args: tuple[Any, ...]) -> Any:
         if method == "begin":
             self._parts.setdefault(token, Part(*args))
-        elif method != "drop":
+            return os.getpid()
+        if method != "drop":
             return getattr(self._parts[token], method)(*args)
-        elif part := self._parts.pop(token, None):
+        if part := self._parts.pop(token, None):
             part.watch.cancelled = True
         return None

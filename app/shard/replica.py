@@ -52,7 +52,7 @@ class Replica:
             return held, self._own(rows, held, size)
         with self._lock:
             if not self._begun:
-                self.start("begin", self._blank, size)()
+                self.host.pid = self.start("begin", self._blank, size)()
                 self._begun = True
             while (held := self._held) < size:
                 self.start(
