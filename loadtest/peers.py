@@ -44,9 +44,13 @@ def faiss_search(index: faiss.Index) -> Search:
 
 
 def symphony_search(rows: np.ndarray) -> Search:
-    index = rabitqlib.SymqgIndex(rows.shape[1], max_degree=32, ef_construction=200, seed=0)
-    index.add(rows, num_threads=len(CORES))
-    return lambda queries, effort: index.search(queries, k=K, ef_search=effort, num_threads=1)[0]
+    def padded(vectors: np.ndarray) -> np.ndarray:
+        """It takes no fewer than 64 features, and zeros change no distance."""
+        return vectors if vectors.shape[1] >= 64 else np.pad(vectors, ((0, 0), (0, 64 - vectors.shape[1])))
+
+    index = rabitqlib.SymqgIndex(max(rows.shape[1], 64), max_degree=32, ef_construction=200, seed=0)
+    index.add(padded(rows), num_threads=len(CORES))
+    return lambda queries, effort: index.search(padded(queries), k=K, ef_search=effort, num_threads=1)[0]
 
 
 class Point(NamedTuple):

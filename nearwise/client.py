@@ -4,13 +4,14 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import closing
 from functools import wraps
 from typing import Any, BinaryIO, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
 from nearwise import calls
-from nearwise.flow import Flow, Request, retried
+from nearwise.flow import Flow, Request, Steps
 from nearwise.frames import MEDIA_TYPE
 
 P = ParamSpec("P")
@@ -68,16 +69,10 @@ def _options(url: str | None, key: str | None, timeout: float | None) -> dict[st
 def _blocking(call: Callable[P, Flow[T]]) -> Callable[Concatenate["Client", P], T]:
     @wraps(call)
     def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        flow, outcome = retried(call(*args, **kwargs), client.retries), None
-        try:
-            while True:
-                step = flow.send(outcome)
-                outcome = client._perform(step) if isinstance(step, Request) else _pause(step)
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
-        finally:
-            flow.close()
+        with closing(Steps(call(*args, **kwargs), client.retries)) as steps:
+            for step in steps:
+                steps.outcome = client._perform(step) if isinstance(step, Request) else _pause(step)
+        return steps.result
 
     return method
 
@@ -85,16 +80,10 @@ def _blocking(call: Callable[P, Flow[T]]) -> Callable[Concatenate["Client", P], 
 def _awaiting(call: Callable[P, Flow[T]]) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     @wraps(call)
     async def method(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        flow, outcome = retried(call(*args, **kwargs), client.retries), None
-        try:
-            while True:
-                step = flow.send(outcome)
-                outcome = await (client._perform(step) if isinstance(step, Request) else asyncio.sleep(step))
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
-        finally:
-            flow.close()
+        with closing(Steps(call(*args, **kwargs), client.retries)) as steps:
+            for step in steps:
+                steps.outcome = await (client._perform(step) if isinstance(step, Request) else asyncio.sleep(step))
+        return steps.result
 
     return method
 

@@ -1,8 +1,8 @@
 """Calls as generators that yield what they need done. The sync and async clients only carry that out."""
 
 import random
-from collections.abc import Callable, Generator, Mapping
-from typing import Any, BinaryIO, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any, BinaryIO, Generic, NamedTuple, TypeAlias, TypeVar
 
 import httpx
 
@@ -48,7 +48,7 @@ def _failure(outcome: httpx.Response | httpx.TransportError, request: Request) -
     return Unreachable(f"no reply came ({type(outcome).__name__}){doubt}", "no_reply"), request.repeatable
 
 
-def retried(flow: Flow[T], retries: int) -> Flow[T]:
+def _retried(flow: Flow[T], retries: int) -> Flow[T]:
     """The flow, with each of its requests answered by a success or else by an exception."""
     outcome = None
     try:
@@ -70,6 +70,25 @@ def retried(flow: Flow[T], retries: int) -> Flow[T]:
         return result
     finally:
         flow.close()
+
+
+class Steps(Generic[T]):
+    """A flow as a loop. Set `outcome` at each step; after the last, `result` is there."""
+
+    result: T
+
+    def __init__(self, flow: Flow[T], retries: int) -> None:
+        self._flow, self.outcome = _retried(flow, retries), None
+
+    def __iter__(self) -> Iterator[Request | float]:
+        try:
+            while True:
+                yield self._flow.send(self.outcome)
+        except StopIteration as stop:
+            self.result = stop.value
+
+    def close(self) -> None:
+        self._flow.close()
 
 
 def send(request: Request) -> Flow[dict[str, Any]]:

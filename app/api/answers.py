@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from app.api.including import in_form
-from app.api.writing import Frame, Json, long_list
+from app.api.writing import Frame, Json, listed, long_list
 from app.index.arrays import Ints
+from app.shard.messages import part_of
 from nearwise import frames
 
 Cut: TypeAlias = tuple[int | None, bool]
@@ -34,20 +35,21 @@ class Found(NamedTuple):
         return self._even(cuts) if self.bounds is None else (self._ragged(self.bounds, *each) for each in _spans(cuts))
 
     def _even(self, cuts: Iterable[Cut]) -> Iterator[Json]:
+        """The frames of a group differ only in their arrays, so the rest is made once for each count of queries."""
         about, columns, heads = self.about, self.columns, dict[int, bytes]()
         ids, distances, scores = columns["ids"], columns["distances"], columns.get("scores")
-        listed = ids.tolist() if ids.dtype == object else ids
+        names = listed(ids)
 
         def results(queries: range) -> list[dict[str, Any]]:
             if scores is None:
-                return [{"ids": listed[q], "distances": distances[q]} for q in queries]
-            return [{"ids": listed[q], "distances": distances[q], "scores": scores[q]} for q in queries]
+                return [{"ids": names[q], "distances": distances[q]} for q in queries]
+            return [{"ids": names[q], "distances": distances[q], "scores": scores[q]} for q in queries]
 
         for span, framed in _spans(cuts):
             queries = range(len(ids))[span]
             if not framed:
                 yield Json({"results": long_list(results, queries, ids.shape[1]), **about})
-            elif listed is ids and scores is None and len(queries) in heads:
+            elif names is ids and scores is None and len(queries) in heads:
                 yield Frame(b"".join((heads[len(queries)], ids[span], distances[span])))
             else:
                 parts = frames.parts({name: column[span] for name, column in columns.items()} | about)
@@ -55,8 +57,7 @@ class Found(NamedTuple):
                 yield Frame(b"".join(parts))
 
     def _ragged(self, bounds: Ints, span: slice, framed: bool) -> Json:
-        bounds = bounds[span.start : span.stop and span.stop + 1]
-        own, bounds = slice(bounds[0], bounds[-1]), bounds - bounds[0]
+        width, (own, bounds) = self.size // len(bounds), part_of(bounds, span)
         columns = {name: in_form(name, column[own], framed) for name, column in self.columns.items()}
         if framed:
             return Frame(frames.pack(columns | {"bounds": bounds} | self.about))
@@ -65,7 +66,6 @@ class Found(NamedTuple):
         def results(queries: range) -> list[dict[str, Any]]:
             return [{name: values[slice(*edges[q])] for name, values in columns.items()} for q in queries]
 
-        width = self.size // len(self.bounds)  # type: ignore[arg-type]
         return Json({"results": long_list(results, range(len(edges)), width), **self.about})
 
 

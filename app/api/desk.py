@@ -5,10 +5,11 @@ Requests that come in one turn of the event loop, and differ only in their vecto
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
 
 from app.api import models, search
 from app.api.answers import Answer
@@ -17,17 +18,16 @@ from app.api.load import Load
 from app.api.openapi import takes
 from app.api.replies import ClassifyReply, QueryReply, RegressReply
 from app.api.schemas import Queries, QueryRequest
-from app.api.service import Body, Service
+from app.api.service import Service
 from app.api.writing import Json
-from app.collection.threads import READS
+from app.collection.batcher import BATCH_ALREADY, OF_ONE_REQUEST
+from app.collection.threads import READS, settle
 from app.sparse import Matrix
 from nearwise.frames import MAGIC
 
 Done: TypeAlias = Callable[[Json | Exception], None]
 Find: TypeAlias = Callable[[str, Queries, Matrix | None], Awaitable[Answer]]
 
-_GROUPED = 64
-"""A request with this many queries gains nothing from company."""
 _INLINE_VALUES = 10_000
 
 
@@ -72,7 +72,7 @@ class Desk:
         except Exception as error:
             return done(error)
         waiting = vectors, body.startswith(MAGIC), done
-        if type(vectors) is not np.ndarray or not 0 < len(vectors) < _GROUPED:
+        if type(vectors) is not np.ndarray or not 0 < len(vectors) < BATCH_ALREADY:
             return advance(self._answer(path, request, [waiting]))
         # The decoder hands out one object for equal requests.
         if (group := self._groups.get(key := (id(request), vectors.shape[1]))) is None:
@@ -82,12 +82,8 @@ class Desk:
         return group[2].append(waiting)
 
     def reply(self, path: str, body: bytes) -> asyncio.Future[Json]:
-        def done(outcome: Json | Exception) -> None:
-            if not future.cancelled():
-                future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(outcome)
-
         future: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
-        self.take(path, body, done)
+        self.take(path, body, partial(settle, future))
         return future
 
     async def _take_large(self, path: str, body: bytes, done: Done) -> None:
@@ -114,20 +110,21 @@ class Desk:
                 with self._load.making(answer.size):
                     replies = await READS.run(lambda: list(answer.replies(cuts)))
         except Exception as error:
-            # A bad value or a wide radius must fail only the request that sent it.
             for each in waiting:
-                each[2](error) if alone else advance(self._answer(path, request, [each]))
+                if isinstance(error, OF_ONE_REQUEST) and not alone:
+                    advance(self._answer(path, request, [each]))
+                else:
+                    each[2](error)
             return
         for (_, _, done), reply in zip(waiting, replies, strict=True):
             done(reply)
 
 
-async def _by_fastapi(request: Request, body: Body) -> Json:
-    desk: Desk = request.app.state.desk
-    return await desk.reply(request.scope["path"], body)
+def _documented() -> None:
+    """FastAPI only describes these routes. The lane or the gate brings their requests to the desk."""
 
 
 router = APIRouter(tags=["queries"])
 for _path, _route in ROUTES.items():
     _about: dict[str, Any] = {"name": _route.find.__name__, "description": _route.find.__doc__, "methods": ["POST"]}
-    router.add_api_route(_path, _by_fastapi, response_model=_route.reply, openapi_extra=takes(_route.schema), **_about)
+    router.add_api_route(_path, _documented, response_model=_route.reply, openapi_extra=takes(_route.schema), **_about)

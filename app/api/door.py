@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import httptools
 
 from app.api.access import Access
+from app.api.histograms import Traffic
 from app.api.load import Load
 from app.api.logs import log_request, their_id
-from app.api.timings import Timings
 from app.collection.room import Room
 from app.config import Config
 from app.errors import NearwiseError, TooLarge
@@ -19,6 +19,8 @@ _UNUSUAL = {b"transfer-encoding", b"expect", b"upgrade"}
 
 class Head(NamedTuple):
     path: str
+    length: int
+    """Of the head itself."""
     size: int
     id: bytes | None
 
@@ -43,7 +45,8 @@ class _Parsed:
 
 class Door:
     def __init__(self, config: Config, room: Room) -> None:
-        self.config, self.access, self.load, self.timings = config, Access(config), Load(config, room), Timings()
+        self.config, self.access, self.load = config, Access(config), Load(config, room)
+        self.traffic = Traffic.none_yet()
         self.plain_post = lru_cache(4096)(self._plain_post)
         """A client's heads are nearly all the same, so each is parsed and checked once."""
 
@@ -56,7 +59,9 @@ class Door:
         """The head of a keep-alive POST of known length that may come in. Any other is for Uvicorn and the gate."""
         try:
             parsed = _Parsed(text)
-            head = Head(parsed.url.decode(), int(parsed.headers[b"content-length"]), their_id(parsed.headers))
+            head = Head(
+                parsed.url.decode(), len(text), int(parsed.headers[b"content-length"]), their_id(parsed.headers)
+            )
             self.access.check("POST", head.path, parsed.headers, server)
             self.check_size(head.size)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade, KeyError, ValueError, NearwiseError):
@@ -67,6 +72,6 @@ class Door:
         self, id: bytes, call: tuple[str, str, str], status: int, seconds: float, reply: bytes, notable: bool
     ) -> None:
         """`call` is the method, the path and its route."""
-        self.timings.note(call[2], status, seconds)
+        self.traffic.seconds.note(seconds, (call[2], status))
         if notable or seconds > _SLOW or self.config.log_requests:
             log_request(id, call[0], call[1], status, seconds, reply)

@@ -24,7 +24,7 @@ _STREAMED = re.compile(r"/collections/[^/]+/(restore|import|export)")
 class Gate:
     def __init__(self, service: Service, api: FastAPI) -> None:
         self.service, self.api, self.door = service, api, service.door
-        self.desk = api.state.desk = Desk(self.door.load, partial(find_here, service))
+        self.desk = Desk(self.door.load, partial(find_here, service))
 
     @property
     def ready(self) -> bool:

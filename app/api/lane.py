@@ -5,8 +5,9 @@ a refusal, a server still starting) is left to Uvicorn. The lane stands on the a
 `pyproject.toml` holds Uvicorn to one minor version.
 """
 
+from functools import cached_property
 from time import perf_counter
-from typing import Protocol
+from typing import Protocol, cast
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
@@ -42,17 +43,16 @@ class Lane(HttpToolsProtocol):
     _started = _heard = 0.0
     _parsing = _last = False
 
+    @cached_property
+    def _counter(self) -> Counter:
+        return cast(Counter, self.config.app)
+
     def data_received(self, data: bytes) -> None:
         if self._head is None:
-            if not (head := self._admitted(data, end := data.find(b"\r\n\r\n", 0, _LONGEST_HEAD) + 4)):
+            if not (head := self._admitted(data)):
                 return self.unusual(data)
-            self._head, self._started, self._missing, self._parts, data = (
-                head,
-                perf_counter(),
-                head.size,
-                [],
-                data[end:],
-            )
+            self._head, self._started, self._missing, self._parts = head, perf_counter(), head.size, []
+            data = data[head.length :]
         elif not self._missing:
             return self._keep(data)
         if len(data) > self._missing:
@@ -65,20 +65,21 @@ class Lane(HttpToolsProtocol):
             self._wait_for_more()
         else:
             body, self._parts = b"".join(self._parts), []
-            self.config.app.desk.take(self._head.path, body, self._reply)  # type: ignore[union-attr]
+            self._counter.desk.take(self._head.path, body, self._reply)
         return None
 
-    def wants(self, data: bytes, end: int) -> Head | None:
-        """The head that ends there, if its request is for the lane and Uvicorn is not in the middle of another."""
-        counter: Counter = self.config.app  # type: ignore[assignment]
+    def wants(self, data: bytes) -> Head | None:
+        """The head that the data begins with, if it is for the lane and Uvicorn is not in the middle of a request."""
         if self._parsing or self.flow.write_paused or (self.cycle and not self.cycle.response_complete):
             return None
-        return counter.door.plain_post(data[:end], self.server) if data.startswith(_STARTS) and counter.ready else None
+        if not (data.startswith(_STARTS) and self._counter.ready):
+            return None
+        return self._counter.door.plain_post(data[: data.find(b"\r\n\r\n", 0, _LONGEST_HEAD) + 4], self.server)
 
-    def _admitted(self, data: bytes, end: int) -> Head | None:
+    def _admitted(self, data: bytes) -> Head | None:
         try:
-            if head := self.wants(data, end):
-                self.config.app.door.load.enter(head.size)  # type: ignore[union-attr]
+            if head := self.wants(data):
+                self._counter.door.load.enter(head.size)
         except NearwiseError:
             return None  # The gate refuses it again, and can answer before the body has come.
         return head
@@ -91,7 +92,7 @@ class Lane(HttpToolsProtocol):
         self.flow.pause_reading()
 
     def _reply(self, reply: Json | Exception) -> None:
-        head, self._head, door = self._head, None, self.config.app.door  # type: ignore[union-attr]
+        head, self._head, door = self._head, None, self._counter.door
         assert head
         id, date = head.id or new_id(), self.server_state.default_headers
         if isinstance(reply, Exception):
@@ -155,7 +156,7 @@ class Lane(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._head and self._missing:
-            self.config.app.door.load.leave(self._head.size)  # type: ignore[union-attr]
+            self._counter.door.load.leave(self._head.size)
             self._head = None
         super().connection_lost(exc)
         self._unset_keepalive_if_required()

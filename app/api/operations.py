@@ -58,6 +58,6 @@ async def ready(service: Shared) -> State:
 @router.get("/metrics", response_class=Response)
 async def metrics(service: Shared) -> Response:
     """Prometheus text."""
-    collectors = prometheus_client.REGISTRY, service.door.timings, _Collections(service.catalog)
+    collectors = prometheus_client.REGISTRY, *service.door.traffic, _Collections(service.catalog)
     text = b"".join(map(prometheus_client.generate_latest, collectors))
     return Response(text, media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)

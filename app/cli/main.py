@@ -209,6 +209,6 @@ def restore(
 @cli.command("compile")
 def compile_kernels() -> None:
     """Compile the kernels for this CPU now, so that the next start need not."""
-    from app.api.service import load_kernels
+    from app.api.service import load_all_kernels
 
-    load_kernels()
+    load_all_kernels()

@@ -5,12 +5,10 @@ import pickle
 import time
 
 import psutil
-import threadpoolctl
 
-from app.collection.room import give_back_free_memory, memory_limit, share_one_heap
-from app.collection.warm_up import warm_up
+from app.collection.process import load_kernels, set_up
+from app.collection.room import give_back_free_memory, memory_limit, private_bytes
 from app.errors import NearwiseError
-from app.index.pool import POOL
 from app.shard.part import Parts
 
 
@@ -21,10 +19,8 @@ def dumps(value: object) -> bytes:
 
 class Actor:
     def __init__(self, threads: int) -> None:
-        share_one_heap()
-        POOL.resize(threads)
-        warm_up()
-        threadpoolctl.threadpool_limits(1)
+        set_up(threads)
+        load_kernels()
         self._parts, self._last_call, self._last_trim = Parts(), 0.0, -1.0
 
     def call(self, message: bytes) -> bytes:
@@ -41,5 +37,4 @@ class Actor:
         if self._last_trim < self._last_call < time.monotonic() - 1:
             self._last_trim = time.monotonic()
             give_back_free_memory()
-        own = psutil.Process().memory_info()
-        return os.getpid(), min(psutil.virtual_memory().available * 0.9, memory_limit() - own.rss + own.shared)
+        return os.getpid(), min(psutil.virtual_memory().available * 0.9, memory_limit() - private_bytes())

@@ -35,12 +35,13 @@ class RayHost(Host):
 
     def __init__(self, node: dict[str, Any]) -> None:
         self.node, self.pid, self.heard = f"{node['NodeManagerAddress']}/{node['NodeID'][:8]}", None, math.inf
-        self.node_id, self._dropped, self._asked = node["NodeID"], deque[str](), None
+        self.node_id, self._dropped = node["NodeID"], deque[str]()
         placed = NodeAffinitySchedulingStrategy(self.node_id, soft=False)
         options: dict[str, Any] = {"num_cpus": 0, "max_concurrency": 128, "scheduling_strategy": placed}
         # Ray's threads start before any code of ours could limit their heaps.
         options["runtime_env"] = {"env_vars": DIRECT_CALLS | {"MALLOC_ARENA_MAX": "1"}}
         self._actor: Any = _RemoteActor.options(**options).remote(int(node["Resources"]["CPU"]))
+        self._asked = self._actor.vitals.remote()
 
     def start(self, token: str, method: str, *args: Any) -> Callable[[], Any]:
         reference = self._actor.call.remote(dumps((token, method, args)))
@@ -77,9 +78,8 @@ class RayHost(Host):
     def poll(self) -> None:
         while self._dropped:
             self.start(self._dropped.popleft(), "drop")
-        asked = self._asked = self._asked or self._actor.vitals.remote()
         try:
-            (self.pid, self.free_bytes), self.heard, self._asked = ray.get(asked, timeout=0), time.monotonic(), None
+            (self.pid, self.free_bytes), self.heard = ray.get(self._asked, timeout=0), time.monotonic()
             self._asked = self._actor.vitals.remote()
         except ray.exceptions.GetTimeoutError:
             if time.monotonic() - self.heard > _SILENCE:

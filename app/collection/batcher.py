@@ -4,24 +4,23 @@ import asyncio
 import math
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from prometheus_client import Histogram
-
 from app.collection.fitted import Fitted
-from app.collection.threads import READS
-from app.errors import NearwiseError
+from app.collection.threads import READS, settle
+from app.errors import InvalidInput, NoRoom, TooLarge
 from app.index.pool import POOL
 from app.shard.messages import Hits, Search
 from app.sparse import Matrix, stack
 
-_BATCH_ALREADY = 64
+BATCH_ALREADY = 64
 """A request with this many queries gains nothing from company."""
+OF_ONE_REQUEST = InvalidInput, TooLarge, NoRoom
+"""A bad value or a wide radius must fail only the request that sent it, so after these each is tried alone."""
 _INLINE_SECONDS = 1e-3
 """Shorter work runs on the event loop, where it saves two changes of thread."""
-
-_SIZES = Histogram("nearwise_search_queries", "Queries searched together.", buckets=[1, 2, 4, 8, 16, 64, 256, 4096])
 
 Key: TypeAlias = tuple[Fitted, Search]
 
@@ -33,9 +32,7 @@ class _Request(NamedTuple):
 
 def _search(key: Key, vectors: Matrix) -> Hits:
     fitted, search = key
-    queries = fitted.space.place(vectors)
-    _SIZES.observe(len(queries))
-    return fitted.shard.search(search, queries)
+    return fitted.shard.search(search, fitted.space.place(vectors))
 
 
 def _search_all(key: Key, requests: list[_Request]) -> list[Hits | Exception]:
@@ -44,32 +41,18 @@ def _search_all(key: Key, requests: list[_Request]) -> list[Hits | Exception]:
             return [_search(key, requests[0].vectors)]
         hits = _search(key, stack([request.vectors for request in requests]))
     except Exception as error:
-        if (
-            isinstance(error, NearwiseError)
-            and error.code in ("invalid_value", "result_too_large")
-            and len(requests) > 1
-        ):
-            # A bad value or a wide radius must fail only the request that sent it.
+        if isinstance(error, OF_ONE_REQUEST) and len(requests) > 1:
             return [_search_all(key, [request])[0] for request in requests]
         return [error] * len(requests)
     stop = 0
     return [hits.take(slice(stop, stop := stop + len(request.vectors))) for request in requests]
 
 
-def _deliver(requests: list[_Request], outcomes: list[Hits | Exception]) -> None:
-    for (_, answer), outcome in zip(requests, outcomes, strict=True):
-        if answer.cancelled():
-            continue
-        if isinstance(outcome, Exception):
-            answer.set_exception(outcome)
-        else:
-            answer.set_result(outcome)
-
-
 class Batcher:
     """For use from one event loop."""
 
-    def __init__(self) -> None:
+    def __init__(self, note_size: Callable[[int], None]) -> None:
+        self._note_size = note_size
         self._waiting: dict[Key, list[_Request]] = {}
         self._running: Counter[Key] = Counter()
         self._last_search = -math.inf
@@ -81,10 +64,10 @@ class Batcher:
     async def search(self, fitted: Fitted, search: Search, vectors: Matrix) -> Hits:
         vectors = fitted.conformed(vectors)
         key, self._last_search = (fitted, search), time.monotonic()
-        if len(vectors) * fitted.shard.seconds(search) < _INLINE_SECONDS:
-            return POOL.alone(partial(_search, key, vectors))
-        if not 0 < len(vectors) < _BATCH_ALREADY:
-            return await READS.run(_search, key, vectors)
+        quick = len(vectors) * fitted.shard.seconds(search) < _INLINE_SECONDS
+        if quick or not 0 < len(vectors) < BATCH_ALREADY:
+            self._note_size(len(vectors))
+            return POOL.alone(partial(_search, key, vectors)) if quick else await READS.run(_search, key, vectors)
         answer: asyncio.Future[Hits] = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(key, []).append(_Request(vectors, answer))
         self._start(key)
@@ -94,9 +77,11 @@ class Batcher:
         if key in self._waiting and self._running[key] < POOL.threads:
             requests = self._waiting.pop(key)
             self._running[key] += 1
+            self._note_size(sum(len(request.vectors) for request in requests))
             READS.run(_search_all, key, requests).add_done_callback(partial(self._finish, key, requests))
 
     def _finish(self, key: Key, requests: list[_Request], done: asyncio.Future[list[Hits | Exception]]) -> None:
         self._running -= Counter([key])
-        _deliver(requests, done.result())
+        for request, outcome in zip(requests, done.result(), strict=True):
+            settle(request.answer, outcome)
         self._start(key)

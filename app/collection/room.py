@@ -12,7 +12,7 @@ from app.index.sharing import Shared
 
 _DISK_RESERVE = 2**24
 """Kept free so that deletes and compaction can still run."""
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_PROCESS = psutil.Process()
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -22,15 +22,10 @@ def give_back_free_memory() -> None:
         trim(0)
 
 
-def share_one_heap() -> None:
-    """glibc gives threads heaps of their own, and holds on to the free end of each, so memory would creep up.
-
-    The one heap keeps enough for a batch's buffers, which would otherwise be faulted in again for each.
-    """
-    if option := getattr(ctypes.CDLL(None), "mallopt", None):
-        option(_M_ARENA_MAX, 1)
-        option(_M_MMAP_THRESHOLD, 2**23)
-        option(_M_TRIM_THRESHOLD, 2**25)
+def private_bytes() -> int:
+    """Of this process. Pages of files, such as mapped rows, are the system's to take back."""
+    usage = _PROCESS.memory_info()
+    return int(usage.rss - usage.shared) + sum(Shared.sizes.copy().values())
 
 
 def memory_limit() -> int:
@@ -43,17 +38,12 @@ def memory_limit() -> int:
 
 class Room:
     def __init__(self, folder: Path, max_memory: int | None) -> None:
-        self._folder, self._limit, self._process = folder, max_memory or memory_limit(), psutil.Process()
-
-    def _free_memory(self) -> int:
-        # Pages of files, such as mapped rows, are the system's to take back.
-        usage = self._process.memory_info()
-        return self._limit - int(usage.rss - getattr(usage, "shared", 0)) - sum(Shared.sizes.copy().values())
+        self._folder, self._limit = folder, max_memory or memory_limit()
 
     def require(self, memory: int = 0, disk: int = 0) -> None:
-        if memory and memory > self._free_memory():
+        if memory and memory > self._limit - private_bytes():
             give_back_free_memory()
-            if memory > (free := self._free_memory()):
+            if memory > (free := self._limit - private_bytes()):
                 message = f"this needs about {memory:,} bytes of memory, and {max(free, 0):,} are left"
                 raise NoRoom("out_of_memory", f"{message}; delete rows, or raise --max-memory")
         if disk and disk > (free := shutil.disk_usage(self._folder).free - _DISK_RESERVE):

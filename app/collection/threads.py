@@ -22,3 +22,12 @@ READS = Threads("read", 64)
 WRITES = Threads("write", 32)
 DIAGNOSES = Threads("diagnosis", 2)
 FITS = Threads("fit", 8)
+
+
+def settle(future: asyncio.Future[T], outcome: T | Exception) -> None:
+    if future.cancelled():
+        return
+    if isinstance(outcome, Exception):
+        future.set_exception(outcome)
+    else:
+        future.set_result(outcome)

@@ -34,13 +34,14 @@ class _Schedule:
 
 
 class Upkeep:
-    """One thread does the short chores and another the long, so fresh rows keep joining during a rebuild."""
+    """Each chore has a thread, so fresh rows keep joining during a rebuild or an audit."""
 
     def __init__(self, collections: Callable[[], list[Collection]], crowded: Callable[[], bool]) -> None:
         self._collections, self._crowded = collections, crowded
         self._schedules: WeakKeyDictionary[Collection, _Schedule] = WeakKeyDictionary()
-        self._stopping, self._joining = threading.Event(), Watch(crowded)
-        self._threads = [threading.Thread(target=self._loop, args=[chore]) for chore in (self._tend, self._rebuild)]
+        self._stopping, self._joining, self._auditing = threading.Event(), Watch(crowded), Watch(crowded)
+        chores = self._join, self._audit, self._rebuild
+        self._threads = [threading.Thread(target=self._loop, args=[chore]) for chore in chores]
 
     def start(self) -> None:
         for thread in self._threads:
@@ -48,13 +49,14 @@ class Upkeep:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._joining.cancelled = True
+        self._joining.cancelled = self._auditing.cancelled = True
         while any(thread.is_alive() for thread in self._threads):
             for collection in self._collections():
                 collection.stop_rebuilding()
             time.sleep(_POLL / 5)
 
     def _loop(self, chore: Callable[[Collection, _Schedule], bool]) -> None:
+        """A chore says whether it has freed much memory."""
         while not self._stopping.wait(_POLL):
             if any([self._attempt(chore, collection) for collection in self._collections()]):  # noqa: C419
                 give_back_free_memory()
@@ -73,8 +75,8 @@ class Upkeep:
             schedule.next_join = schedule.next_rebuild = time.monotonic() + _RETRY
             return True
 
-    def _tend(self, collection: Collection, schedule: _Schedule) -> bool:
-        started, joined, audited = time.monotonic(), False, False
+    def _join(self, collection: Collection, schedule: _Schedule) -> bool:
+        started, joined = time.monotonic(), False
         if collection.rebuilding and collection.fitted.shard.count > 1.5 * schedule.rows_at_rebuild + 1000:
             collection.stop_rebuilding()  # It would be stale on arrival.
         for shard in (each.shard for each in collection.fitted.family):
@@ -84,12 +86,15 @@ class Upkeep:
                 collection.room.require(memory=shard.index_bytes)
                 self._joining.run(shard.index_fresh_rows)
                 joined = True
-            if shard.audit_is_due:
-                self._joining.run(shard.audit)
-                audited = True
         if joined:
             schedule.next_join = time.monotonic() + _JOIN_REST * (time.monotonic() - started)
-        return audited
+        return False
+
+    def _audit(self, collection: Collection, _: _Schedule) -> bool:
+        due = [each.shard for each in collection.fitted.family if each.shard.audit_is_due]
+        for shard in due:
+            self._auditing.run(shard.audit)
+        return bool(due)
 
     def _rebuild(self, collection: Collection, schedule: _Schedule) -> bool:
         now = time.monotonic()

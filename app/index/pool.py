@@ -44,14 +44,19 @@ class Pool:
             return [work(slice(0, count))]
         parts = -(-count // (size * self.threads)) * self.threads
         size = -(-count // parts)
-        results: list[T] = []
+        spans, results = (slice(start, min(start + size, count)) for start in range(0, count, size)), list[T]()
+        if watch and watch.aside:
+            for span in spans:
+                results.append(work(span))
+                checkpoint()
+            return results
         running: deque[Future[T]] = deque()
         try:
-            for start in range(0, count, size):
+            for span in spans:
                 while len(running) >= (max(self.threads // 2, 1) if watch and watch.crowded() else 2 * self.threads):
                     results.append(running.popleft().result())
                     checkpoint()
-                running.append(self._executor.submit(work, slice(start, min(start + size, count))))
+                running.append(self._executor.submit(work, span))
             return results + [future.result() for future in running]
         except BaseException:
             wait(running)

@@ -5,9 +5,11 @@ has its true distance computed.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
+from numba import types
 
 from app.index import topk
 from app.index.arrays import Doubles, Floats, Ints, Mask, Neighbours, grown, share_of
@@ -16,6 +18,7 @@ from app.index.metrics import INNER_PRODUCT, cost_of, distance
 from app.index.pool import POOL
 from app.index.simd import floats
 from app.index.sparse.kernels import scan_sparse
+from app.index.watch import is_aside
 from app.sparse import Matrix, Sparse
 
 _BLOCK_VALUES = 16_384
@@ -24,7 +27,11 @@ _TASK_PRODUCTS = 200_000_000
 """Multiplications in one task of the pool: a few milliseconds."""
 _STRIDE = 16
 """Rows that are skipped at once where none is allowed."""
+_TURN_PRODUCTS = 2**23
+"""A scan that stands aside offers its core after this many multiplications: about 0.1 ms."""
 UNDERFLOW = 1e-33
+
+_offer_core = types.ExternalFunction("sched_yield", types.int32())
 
 Pass: TypeAlias = Callable[[slice, Neighbours], Any]
 """Fills in the nearest among a range of rows, for the queries that it was made for."""
@@ -92,8 +99,9 @@ def _scan(
     queries: Floats,
     positions: Ints,
     distances: Doubles,
+    aside: bool,
 ) -> None:
-    size = min(max(_BLOCK_VALUES // rows.shape[1], 2 * _STRIDE), 256)
+    size, products = min(max(_BLOCK_VALUES // rows.shape[1], 2 * _STRIDE), 256), 0
     chosen, costs = np.empty(size, np.int64), np.empty((4, size + 1), np.float32)
     for q in range(len(queries)):
         topk.clear(positions[q], distances[q])
@@ -112,6 +120,10 @@ def _scan(
             for i in range(together):
                 _admit(metric, queries[q + i], rows, block, costs[i], longest, (positions[q + i], distances[q + i]))
             q += together
+        products += count * len(queries) * max(rows.shape[1], 32)
+        if aside and products > _TURN_PRODUCTS:
+            products = 0
+            _offer_core()
     for q in range(len(queries)):
         topk.finish(positions[q], distances[q])
 
@@ -141,7 +153,7 @@ def scan(metric: float, rows: Matrix, queries: Matrix, k: int, allowed: Mask, st
 
     def prepare(some: Matrix) -> Pass:
         sparse = isinstance(rows, Sparse)
-        run: Callable[..., None] = scan_sparse if sparse else _scan
+        run: Callable[..., None] = scan_sparse if sparse else partial(_scan, aside=is_aside())
         # Aligned, each load of a query is one cache line.
         held, some = (rows.arrays, some.arrays) if sparse else (rows, grown(some, len(some)))
         return lambda span, found: run(metric, held, start + span.start, start + span.stop, allowed, some, *found)

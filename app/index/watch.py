@@ -15,7 +15,7 @@ class Watch:
         self.crowded = crowded
         """Whether the work should leave half of the threads to others just now."""
         self.progress, self.cancelled, self.span = 0.0, False, (0.0, 1.0)
-        self.started = False
+        self.started = self.aside = False
 
     def run(self, work: Callable[[], T]) -> T:
         token, self.started = CURRENT.set(self), True
@@ -49,3 +49,21 @@ def stage(start: float, stop: float) -> Iterator[None]:
         checkpoint(1)
     finally:
         watch.span = outer
+
+
+@contextmanager
+def aside() -> Iterator[None]:
+    """Work that stays on this thread, and whose scans leave the core to any other thread that wants it.
+
+    A low priority would do as much, but could starve this thread while it holds the GIL.
+    """
+    watch = CURRENT.get() or Watch()
+    watch.aside = True
+    try:
+        yield
+    finally:
+        watch.aside = False
+
+
+def is_aside() -> bool:
+    return bool((watch := CURRENT.get()) and watch.aside)

@@ -76,6 +76,12 @@ class Search(NamedTuple):
     shaping: Shaping | None = None
 
 
+def part_of(bounds: Ints, queries: slice) -> tuple[slice, Ints]:
+    """Where the results of these queries lie in flat arrays, and their bounds within that stretch."""
+    bounds = bounds[queries.start : queries.stop and queries.stop + 1]
+    return slice(bounds[0], bounds[-1]), bounds - bounds[0]
+
+
 class Hits(NamedTuple):
     """One row per query, nearest first."""
 
@@ -93,8 +99,7 @@ class Hits(NamedTuple):
     def take(self, queries: slice) -> "Hits":
         ids, distances, exact, details, bounds, class_counts, scores = self
         if bounds is not None:
-            bounds = bounds[queries.start : queries.stop + 1]
-            queries, bounds = slice(bounds[0], bounds[-1]), bounds - bounds[0]
+            queries, bounds = part_of(bounds, queries)
         details, scores = details and details.take(queries), None if scores is None else scores[queries]
         return Hits(ids[queries], distances[queries], exact, details, bounds, class_counts, scores)
 

@@ -20,6 +20,11 @@ _TAIL_BYTES = 2**16
 """So few missing rows travel with the queries, which saves a round trip."""
 
 
+def share_of(count: int, shard: int, shards: int) -> int:
+    """How many of so many rows are the shard's."""
+    return len(range(shard, count, shards))
+
+
 class Replica:
     def __init__(self, host: Host, blank: Blank, shard: int, shards: int, loaded: bool) -> None:
         self.host, self.loaded, self._blank, self._shard, self._shards = host, loaded, blank, shard, shards
@@ -35,8 +40,7 @@ class Replica:
         return self.host.start(self._token, method, *args)
 
     def share_of(self, count: int) -> int:
-        """How many of so many rows are its own."""
-        return len(range(self._shard, count, self._shards))
+        return share_of(count, self._shard, self._shards)
 
     def _own(self, rows: Matrix, start: int, stop: int) -> Matrix:
         own = rows[self._shard + start * self._shards : stop * self._shards : self._shards]

@@ -22,11 +22,12 @@ from app.index.searcher import Aim, Allowed
 from app.shard.hosts import Hosts, Lost
 from app.shard.messages import Placement
 from app.shard.part import Blank, Selection, Summary
-from app.shard.replica import Replica
+from app.shard.replica import Replica, share_of
 from app.sparse import Matrix
 
 _UNINDEXED = Summary("brute", "its rows are not indexed yet", 0, 0, None)
 _MASKS_KEPT = 8
+_mask_keys = itertools.count()
 
 
 class Spread:
@@ -39,7 +40,7 @@ class Spread:
         self.parcels: list[Array] = []
         """Each shard's index as it was built, on disk."""
         self.summaries = [_UNINDEXED] * shards
-        self._blank, self._hosts, self._turns = blank, Hosts.current, itertools.count()
+        self._blank, self._hosts, self._turns = blank, Hosts.current, [itertools.count() for _ in range(shards)]
         self._replicas: list[list[Replica | None]] = [
             [None] * (replicas if self._hosts.remote else 1) for _ in range(shards)
         ]
@@ -108,7 +109,7 @@ class Spread:
         if not (ready := self.replicas(shard, "ready")):
             raise Busy("shard_unavailable", f"shard {shard} has no replica just now; try again once it is replaced")
         try:
-            pending = start(ready[next(self._turns) // len(self._replicas) % len(ready)])
+            pending = start(ready[next(self._turns[shard]) % len(ready)])
         except Lost:
             return self._ask(shard, start)
 
@@ -123,9 +124,9 @@ class Spread:
     def _selected(self, size: int, mask: Mask) -> list[Selection]:
         shards = len(self._replicas)
         if not len(mask):
-            return [Selection(own := len(range(shard, size, shards)), own, None, None) for shard in range(shards)]
+            return [Selection(own := share_of(size, shard, shards), own, None, None) for shard in range(shards)]
         if not (known := self._selections.get(id(mask))):
-            key, parts = next(self._turns), (np.ascontiguousarray(mask[shard:size:shards]) for shard in range(shards))
+            key, parts = next(_mask_keys), (np.ascontiguousarray(mask[shard:size:shards]) for shard in range(shards))
             known = mask, [Selection(len(p), int(np.count_nonzero(p)), key, np.packbits(p).tobytes()) for p in parts]
             with self._placing:
                 self._selections[id(mask)] = known

@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 class _OwnersLane(MovingLane):
     def data_received(self, data: bytes) -> None:
-        if self.passage and self.passage.open and not self._head and self.wants(data, data.find(b"\r\n\r\n") + 4):
+        if self.passage and self.passage.open and not self._head and self.wants(data):
             self.move(data)
         else:
             super().data_received(data)
@@ -96,7 +96,8 @@ class Owner(uvicorn.Server):
 
     def _received(self, messages: Messages, message: tuple[Any, ...]) -> None:
         if len(message) == 1:
-            self._gate.door.timings.add(*message)
+            for histogram, totals in zip(self._gate.door.traffic, *message, strict=True):
+                histogram.add(totals)
         else:
             advance(self._answer(messages, *message))
 

@@ -5,7 +5,6 @@ A connection that brings any other request moves to the owner, and comes back wi
 """
 
 import asyncio
-import gc
 import itertools
 import pickle
 import socket
@@ -16,7 +15,6 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import threadpoolctl
 import uvicorn
 
 from app.api.answers import Answer
@@ -25,9 +23,9 @@ from app.api.door import Door
 from app.api.logs import log_as_json
 from app.api.outline import locate_vectors
 from app.api.schemas import Queries, QueryRequest
-from app.collection.room import Room, share_one_heap
-from app.collection.threads import READS
-from app.collection.warm_up import warm_up
+from app.collection.process import load_kernels, set_up
+from app.collection.room import Room
+from app.collection.threads import READS, settle
 from app.config import Config
 from app.errors import NearwiseError
 from app.sparse import Matrix
@@ -36,7 +34,7 @@ from app.workers.mirror import MIRROR, Has, Mirror
 from app.workers.serving import new_lane, uvicorn_config
 
 _REPORT_SECONDS, _RENEWAL_SECONDS = 0.5, 0.05
-_load_kernels = cache(warm_up)
+_load_kernels = cache(load_kernels)
 
 
 class _WorkersLane(MovingLane):
@@ -72,6 +70,7 @@ class Worker:
                 self._asked_for.add(name)
                 advance(self._renew(name))
             elif (mirror := self._mirrors.get(name)) and mirror.current and (found := mirror.find(request, vectors)):
+                self.door.traffic.searches.note(len(vectors))
                 return found
         answer: Answer = await self._ask(path, request.pickled, vectors)
         return answer
@@ -90,13 +89,12 @@ class Worker:
         asyncio.get_running_loop().call_later(rest, self._asked_for.discard, name)
 
     def received(self, _: Messages, message: tuple[int, Answer | Exception]) -> None:
-        future, outcome = self._waiting.pop(message[0]), message[1]
-        future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(outcome)
+        settle(self._waiting.pop(message[0]), message[1])
 
     def report(self) -> None:
-        """Send the timings; and let go of memory that the owner may have done with."""
+        """Send the histograms; and let go of memory that the owner may have done with."""
         self._mirrors = {name: each for name, each in self._mirrors.items() if each.current or name in self._asked_for}
-        if totals := self.door.timings.hand_over():
+        if any(totals := [histogram.hand_over() for histogram in self.door.traffic]):
             self.messages.send(totals)
         asyncio.get_running_loop().call_later(_REPORT_SECONDS, self.report)
 
@@ -127,11 +125,8 @@ def main() -> None:
     config, descriptors = pickle.load(sys.stdin.buffer)
     listener, stream, passage = (socket.socket(fileno=each) for each in descriptors)
     log_as_json()
-    share_one_heap()
+    set_up(config.threads)
     locate_vectors(b"{}")
-    threadpoolctl.threadpool_limits(1)
-    sys.setswitchinterval(0.001)
-    gc.freeze()
     _Server(Worker(config), stream, passage).run([listener])
 
 

@@ -35,7 +35,7 @@ def test_metrics_count_requests_and_rows(server, name):
 
 def test_while_it_compiles_it_is_alive_but_not_ready_and_requests_wait(tmp_path, monkeypatch):
     compiled = threading.Event()
-    monkeypatch.setattr(service, "load_kernels", lambda: compiled.wait(60))
+    monkeypatch.setattr(service, "load_all_kernels", lambda: compiled.wait(60))
     with (
         TestClient(create_app(Config(data_dir=tmp_path)), base_url="http://127.0.0.1") as client,
         ThreadPoolExecutor() as other,

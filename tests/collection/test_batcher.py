@@ -33,22 +33,22 @@ def spy(fitted, before=lambda: None):
 
 def test_slow_searches_leave_the_loop_free_and_later_queries_gather_behind_them(fitted):
     async def ask():
-        batcher, asked = Batcher(), []
+        batcher, asked = Batcher(noted.append), []
         for i in range(10):
             asked.append(asyncio.ensure_future(batcher.search(fitted, NEAREST, ROWS[i : i + 1])))
             await asyncio.sleep(0)
         release.set()
         return await asyncio.gather(*asked)
 
-    release = threading.Event()
+    release, noted = threading.Event(), []
     sizes, fitted.shard.seconds = spy(fitted, lambda: release.wait(30)), lambda _: 1.0
     assert [hits.ids.item() for hits in asyncio.run(ask())] == list(range(10))
-    assert sizes == [1, 1, 8]
+    assert sizes == noted == [1, 1, 8]
 
 
 def test_a_bad_query_fails_alone(fitted):
     async def ask():
-        batcher, queries = Batcher(), [ROWS[:1]] * 3 + [ROWS[1:2] * np.nan, ROWS[2:3]]
+        batcher, queries = Batcher(lambda _: None), [ROWS[:1]] * 3 + [ROWS[1:2] * np.nan, ROWS[2:3]]
         return await asyncio.gather(
             *(batcher.search(fitted, NEAREST, each) for each in queries), return_exceptions=True
         )

@@ -129,6 +129,6 @@ class Collection(RuleBasedStateMachine):
 
 
 def test_against_a_dict(monkeypatch):
-    monkeypatch.setattr(service, "load_kernels", lambda: None)  # They load on first use, and restarts are many.
+    monkeypatch.setattr(service, "load_all_kernels", lambda: None)  # They load on first use, and restarts are many.
     options = settings(max_examples=40, stateful_step_count=40, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(Collection, settings=options)
