@@ -79,15 +79,15 @@ def plain(data: Dataset, folder: Path) -> Iterator[Ask]:
 
 
 @contextmanager
-def redis_vector_sets(data: Dataset, folder: Path) -> Iterator[Ask]:
-    """With its default 8-bit codes. Its only metric is cosine."""
+def redis_vector_sets(data: Dataset, folder: Path, codes: str) -> Iterator[Ask]:
+    """With the codes Q8, which are its default, or NOQUANT. Its only metric is cosine."""
     port = free_port()
     with _running(
         ["redis-server", "--port", str(port), "--bind", "127.0.0.1", "--save", "", "--dir", str(folder)], port
     ) as pid:
         pipeline = redis.Redis(port=port).pipeline(transaction=False)
         for i, row in enumerate(data.rows):
-            pipeline.execute_command("VADD", "rows", "FP32", row.tobytes(), i, "EF", 100)
+            pipeline.execute_command("VADD", "rows", "FP32", row.tobytes(), i, codes, "EF", 100)
             if len(pipeline) == 1000 or i == len(data.rows) - 1:
                 pipeline.execute()
         pin(pid)

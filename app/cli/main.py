@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs when it runs, which keeps --help quick."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,6 +37,7 @@ def _given(context: Context) -> dict[str, Any]:
 
 
 def _call(context: Context) -> None:
+    gc.set_threshold(200_000)  # Most of a short command is imports, which make many objects and no garbage.
     from app.cli.commands import run
 
     run(str(context.command.name), _given(context))

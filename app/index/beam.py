@@ -17,6 +17,8 @@ from app.index.simd.memory import fetch
 
 Answers: TypeAlias = tuple[Ints, Doubles, Doubles]
 """Positions, distances and, under a mask, each query's depth: 0 if its beam held every node."""
+Find: TypeAlias = Callable[[Floats, int, int], Answers]
+"""Answers queries from a beam that ignores `allowed`, and looks for so many nearest nodes with so much effort."""
 
 _AHEAD = 3
 """Rows that load while one is reranked."""
@@ -116,21 +118,22 @@ def _width_for(depth: Any, k: int, effort: int) -> Any:
     return depth + (effort + 1) * (depth / k) ** 0.5
 
 
-def widening(find: Callable[[Floats, int], Answers], queries: Floats, k: int, allowed: Mask, effort: int) -> Neighbours:
-    """`find` fills a beam of a given width, ignoring `allowed`. It is widened until it is as sure of the depth at which
-    the allowed rows turn out to lie as a plain search is of its k. A query that would need far more gets no result.
+def widening(find: Find, queries: Floats, k: int, allowed: Mask, effort: int) -> Neighbours:
+    """The beam is widened until it is as sure of the depth at which the allowed rows turn out to lie as a plain search
+    is of its k. A query that would need far more gets no result.
     """
     if len(allowed) == 0:
-        return Neighbours(*find(queries, k + effort)[:2])
+        return Neighbours(*find(queries, k, effort)[:2])
     share = share_of(allowed)
-    width = int(_width_for((k + (k * (1 - share)) ** 0.5) / share, k, effort))
-    positions, distances, depths = find(queries, width)
+    depth = int((k + (k * (1 - share)) ** 0.5) / share)
+    width = int(_width_for(depth, k, effort))
+    positions, distances, depths = find(queries, depth, width - depth)
     for _ in range(_WIDENINGS):
         needed = _width_for(depths, k, effort) / _TOLERANCE
         if needed.max(initial=0) <= width:
             return Neighbours(positions, distances)
-        again, width = (width < needed) & (needed <= 2 * width), 2 * width
-        positions[again], distances[again], depths[again] = find(queries[again], width)
+        again, depth, width = (width < needed) & (needed <= 2 * width), 2 * depth, 2 * width
+        positions[again], distances[again], depths[again] = find(queries[again], depth, width - depth)
     lost = _width_for(depths, k, effort) / _TOLERANCE > width
     positions[lost], distances[lost] = MISSING, np.inf
     return Neighbours(positions, distances)

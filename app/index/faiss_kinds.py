@@ -123,7 +123,8 @@ class _Faiss:
         return out, np.concatenate(POOL.spread(work, len(queries), size))
 
     def search(self, rows: Floats, queries: Floats, k: int, allowed: Mask, effort: int) -> Neighbours:
-        def find(some: Floats, width: int) -> Answers:
+        def find(some: Floats, depth: int, effort: int) -> Answers:
+            width = depth + effort
             # One more than k, since under cosine FAISS takes a zero row for nearer than it is.
             count = width * self.spare if self.spare else width if len(allowed) else k + 1
             return self._find(rows, some, k, allowed, count, width)[0]

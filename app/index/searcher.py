@@ -152,7 +152,7 @@ class Searcher:
             return scan(self.metric, rows, queries, k, allowed.mask)
         settled = rows[: self.indexed]
         found = self.index.search(settled, queries, k, allowed.mask, plan.step.effort if plan.step else 0)
-        if MISSING in (last := found.positions[:, -1]) and not self.index.exact:
+        if not self.index.exact and MISSING in (last := found.positions[:, -1]).tolist():
             short = last == MISSING
             found.positions[short], found.distances[short] = scan(self.metric, settled, queries[short], k, allowed.mask)
         if len(rows) == self.indexed:

@@ -66,8 +66,9 @@ class Graph:
         coder, (nodes, next_copy, _) = self.coder, self.distinct
         graph = tuple(coder.codes(self.records, nodes, rows)), tuple(self.links), next_copy, coder.centre, coder.basis
 
-        def walk(some: Floats, reach: tuple[int, int, int, float]) -> Answers:
+        def walk(some: Floats, depth: int, effort: int) -> Answers:
             positions, distances, depths = out = *Neighbours.blank(len(some), k), np.zeros(len(some))
+            reach = self._reach(depth, effort)
 
             def work(span: slice) -> None:
                 search(graph, allowed, some[span], reach, (positions[span], distances[span], depths[span]))
@@ -75,11 +76,14 @@ class Graph:
             POOL.spread(work, len(some), 4 + _TASK_HOPS // (reach[1] + 16))
             return out
 
-        if len(allowed) == 0 and k + effort <= len(self.growth):
-            margin = float(self.growth[k + effort - 1] / self.growth[k - 1] - 1)
-            return Neighbours(*walk(queries, (k + effort // 2, k + 2 * effort, k, margin))[:2])
-        # Under a mask the costs say nothing of where the allowed rows lie, so every walk goes as far as any would.
-        return widening(lambda some, width: walk(some, (width, width, 1, 0.0)), queries, k, allowed, 2 * effort)
+        return widening(walk, queries, k, allowed, effort)
+
+    def _reach(self, depth: int, effort: int) -> tuple[int, int, int, float]:
+        """The fields of a `Reach`. Where the growth of costs is not known, every walk goes as far as any would."""
+        most = depth + 2 * effort
+        if depth + effort > len(self.growth):
+            return most, most, 1, 0.0
+        return depth + effort // 2, most, depth, self.growth.item(depth + effort - 1) / self.growth.item(depth - 1) - 1
 
     def arrays(self) -> dict[str, Array]:
         coder = {"bits": np.array([self.coder.bits]), "centre": self.coder.centre, "basis": self.coder.basis}
