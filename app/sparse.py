@@ -96,3 +96,18 @@ def stack(parts: Sequence[Matrix]) -> Matrix:
 
 def dense(vectors: Matrix) -> NDArray[Any]:
     return np.asarray(vectors.scipy().toarray() if isinstance(vectors, Sparse) else vectors)
+
+
+def standard(vectors: Matrix) -> Any:
+    """As an array or one of SciPy's. On both, `*` is by element and `@` is the matrix product."""
+    return vectors.scipy() if isinstance(vectors, Sparse) else vectors
+
+
+def values_of(vectors: Matrix) -> NDArray[Any]:
+    """Those that it holds, which for sparse vectors leaves out the zeros."""
+    return np.asarray(vectors.trimmed().values if isinstance(vectors, Sparse) else vectors)
+
+
+def rows_holding(values: int, vectors: Matrix) -> int:
+    """How many of the rows hold about so many values; at least one."""
+    return int(1 + values * len(vectors) // (vectors.size + 1))

@@ -137,14 +137,13 @@ def drive(port: int, requests: list[bytes], connections: int, seconds: float, pr
 
 def at_rate(port: int, requests: list[bytes], rate: float, seconds: float) -> np.ndarray:
     """Latencies of small requests that come at random times, each counted from when it was due to be sent."""
-    due = (
-        time.perf_counter() + 0.1 + np.random.default_rng(0).exponential(1 / rate, int(rate * seconds)).cumsum()
-    ).tolist()
+    times = np.random.default_rng(0).exponential(1 / rate, int(rate * seconds)).cumsum()
     with ExitStack() as stack, select.epoll() as poll:
         idle = [stack.enter_context(socket.create_connection(("127.0.0.1", port))) for _ in range(128)]
         waiting, latencies, sent = {}, [], 0
         for connection in idle:
             poll.register(connection, select.EPOLLIN)
+        due = (time.perf_counter() + 0.1 + times).tolist()
         while len(latencies) < len(due):
             if idle and sent < len(due) and due[sent] <= time.perf_counter():
                 (connection := idle.pop()).sendall(requests[sent % len(requests)])

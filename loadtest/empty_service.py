@@ -15,7 +15,7 @@ class Empty(asyncio.Protocol):
 
 
 async def serve(port: int) -> None:
-    await (await asyncio.get_running_loop().create_server(Empty, "127.0.0.1", port)).serve_forever()
+    await (await asyncio.get_running_loop().create_server(Empty, "127.0.0.1", port, backlog=2048)).serve_forever()
 
 
 if __name__ == "__main__":

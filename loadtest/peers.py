@@ -9,7 +9,6 @@ import numpy as np
 import rabitqlib
 
 from loadtest.driver import CORES
-from loadtest.report import timed
 
 K = 10
 Search = Callable[[np.ndarray, int], np.ndarray]
@@ -57,24 +56,6 @@ class Point(NamedTuple):
     recall: float
     rate: float
     effort: float
-
-
-def sweep(
-    search: Search,
-    queries: np.ndarray,
-    recall: Callable[[np.ndarray], float],
-    steps: int = 29,
-    enough: float = 0.997,
-    passes: int = 3,
-) -> list[Point]:
-    """Recall and queries a second at rising efforts."""
-    points: list[Point] = []
-    for effort in np.unique(np.geomspace(K, 1280, steps).round().astype(int)).tolist():
-        seconds, found = timed(search, queries, effort, passes=passes)
-        points.append(Point(recall(found), len(queries) / seconds, effort))
-        if points[-1].recall > enough:
-            break
-    return points
 
 
 def at_recall(points: list[Point], recall: float) -> Point:

@@ -62,9 +62,8 @@ def _retried(flow: Flow[T], retries: int) -> Flow[T]:
                 if not safe or attempt == retries:
                     flow.throw(error)
                 asked = getattr(outcome, "headers", {}).get("retry-after", "")
-                yield min(max(0.1 * 2**attempt, float(asked) if asked.isdecimal() else 0), _LONGEST_PAUSE) * (
-                    1 + random.random() / 4
-                )
+                pause = max(0.1 * 2**attempt, float(asked) if asked.isdecimal() else 0)
+                yield min(pause, _LONGEST_PAUSE) * (1 + random.random() / 4)
     except StopIteration as stop:
         result: T = stop.value
         return result

@@ -3,17 +3,34 @@
 from typing import Annotated, TypeAlias
 
 from fastapi import APIRouter, Path
+from pydantic import BaseModel
 
 from app.api.decoding import read
 from app.api.openapi import takes
-from app.api.replies import Alias, Aliases, Dropped
-from app.api.schemas import AliasRequest, checked_name
+from app.api.replies import Dropped
+from app.api.schemas import checked_name, example
 from app.api.service import Body, Shared
 from app.collection.threads import WRITES
+from app.strict import Name, Strict
 
 AliasName: TypeAlias = Annotated[str, Path(examples=["cellar"])]
 
 router = APIRouter(prefix="/aliases", tags=["aliases"])
+
+
+class AliasRequest(Strict):
+    model_config = example(collection="wine")
+
+    collection: Name
+
+
+class Alias(BaseModel):
+    alias: str
+    collection: str
+
+
+class Aliases(BaseModel):
+    aliases: dict[str, str]
 
 
 @router.put("/{alias}", openapi_extra=takes(AliasRequest))

@@ -1,15 +1,17 @@
 """/fit, and collections as wholes."""
 
 from functools import partial
+from typing import Self
 
 from fastapi import APIRouter
+from pydantic import BaseModel, Field, model_validator
 
 from app.api.decoding import read
 from app.api.jobs import Fit, reply_to, start
 from app.api.openapi import takes
 from app.api.records import rows_in
-from app.api.replies import Description, Dropped, Listing, Loaded, Started
-from app.api.schemas import CreateRequest, FitRequest, checked_name
+from app.api.replies import Description, Dropped, Loaded, Started
+from app.api.schemas import RowFields, checked_name, example
 from app.api.service import Body, Named, Service, Shared
 from app.api.writing import Json
 from app.collection.catalog import Catalog
@@ -17,14 +19,55 @@ from app.collection.collection import Collection
 from app.collection.intake import Counters, numbered
 from app.collection.refitting import refit
 from app.collection.room import give_back_free_memory
-from app.collection.settings import Settings
+from app.collection.settings import Changes, Settings
 from app.collection.threads import WRITES
 from app.ingest.encoding import Counts
 from app.ingest.layout import Layout
 from app.rows import Rows
-from app.sparse import Matrix
+from app.sparse import MAX_SPARSE_DIM, Matrix
+from app.strict import Name
 
 router = APIRouter(tags=["collections"])
+
+
+class CreateRequest(Changes):
+    model_config = example(dim=2, scale="standard")
+
+    dim: int = Field(ge=1, le=MAX_SPARSE_DIM)
+
+
+class FitRequest(Changes, RowFields):
+    """With `vectors` or `records` it creates the collection. Without, it fits everything again on the stored rows."""
+
+    model_config = example(
+        collection="wine",
+        replace=True,
+        vectors=[[14.2, 1.7], [12.4, 0.9], [12.3, 1.1]],
+        ids=["a", "b", "c"],
+        labels=["red", "white", "white"],
+        targets=[7.5, 6.0, 5.5],
+        metadata=[{"year": 2019}, {"year": 2012}, {}],
+        scale="standard",
+        index={"kind": "auto", "recall": 0.99},
+        models={"knn": {"kind": "knn", "k": 1}, "score": {"kind": "knn_regressor", "k": 2}},
+    )
+
+    collection: Name = "default"
+    replace: bool = Field(False, description="Take the place of a collection of this name, once the new one is ready.")
+    wait: bool = Field(True, description="With false, answer at once with a job.")
+
+    @model_validator(mode="after")
+    def _rows_need_vectors(self) -> Self:
+        if (self.vectors, self.sent_records) == (None, None) and (
+            self.replace or (self.ids, self.labels, self.targets, self.metadata) != (None,) * 4
+        ):
+            raise ValueError("`ids`, `labels`, `targets`, `metadata` and `replace` go with `vectors`, not with a refit")
+        return self
+
+
+class Listing(BaseModel):
+    collections: list[Description]
+    unreadable: list[str] = Field(description="Stored collections that could not be opened.")
 
 
 def _loaded(catalog: Catalog, request: FitRequest, rows: Rows, layout: Layout, gaps: Counts) -> Loaded:

@@ -40,9 +40,7 @@ def checked_csr(indptr: Array, indices: Array, values: Array, dim: int) -> Spars
     if (outside := (indices < 0) | (indices >= dim)).any():
         at = int(outside.argmax())
         _refuse(f"indices[{at}] is {indices[at]}, but with dim {dim} an index is from 0 to {dim - 1}")
-    vectors, rising = (
-        Sparse(indptr.astype(np.int64), indices.astype(np.int32), values.copy(), dim),
-        np.ones(len(values) + 1, np.bool_),
-    )
+    vectors = Sparse(indptr.astype(np.int64), indices.astype(np.int32), values.copy(), dim)
+    rising = np.ones(len(values) + 1, np.bool_)
     rising[1:-1], rising[indptr] = indices[1:] > indices[:-1], True
     return vectors if rising.all() else Sparse.of(vectors.scipy())

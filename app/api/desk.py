@@ -15,9 +15,10 @@ from app.api import models, search
 from app.api.answers import Answer
 from app.api.decoding import INLINE_BYTES, decode, read
 from app.api.load import Load
+from app.api.models import ClassifyReply, RegressReply
 from app.api.openapi import takes
-from app.api.replies import ClassifyReply, QueryReply, RegressReply
-from app.api.schemas import Queries, QueryRequest
+from app.api.schemas import Queries
+from app.api.search import QueryReply, QueryRequest
 from app.api.service import Service
 from app.api.writing import Json
 from app.collection.batcher import BATCH_ALREADY, OF_ONE_REQUEST

@@ -14,15 +14,14 @@ from app.rows import parse_metadata
 from app.shard.messages import Held
 from app.sparse import Sparse
 
-MAX_METADATA_BYTES = 2**28
+_MOST_METADATA_BYTES = 2**28
 _SPARSE_VALUES = 100
 
 
 def values_each(fitted: Fitted, names: Sequence[str]) -> int:
     """Roughly the numbers that a row takes in a reply."""
-    return 1 + (min(fitted.space.dim, _SPARSE_VALUES) if fitted.space.sparse else fitted.space.dim) * (
-        "vector" in names or "record" in names
-    )
+    dim = min(fitted.space.dim, _SPARSE_VALUES) if fitted.space.sparse else fitted.space.dim
+    return 1 + dim if "vector" in names or "record" in names else 1
 
 
 def included(collection: Collection, fitted: Fitted, rows: Held, names: Sequence[str]) -> dict[str, Any]:
@@ -33,8 +32,8 @@ def included(collection: Collection, fitted: Fitted, rows: Held, names: Sequence
     if "target" in names:
         fields["targets"] = rows.targets
     if "metadata" in names:
-        if (size := sum(map(len, texts := rows.metadata.tolist()))) > MAX_METADATA_BYTES:
-            message = f"the metadata asked for takes {size:,} bytes, past the limit of {MAX_METADATA_BYTES:,}"
+        if (size := sum(map(len, texts := rows.metadata.tolist()))) > _MOST_METADATA_BYTES:
+            message = f"the metadata asked for takes {size:,} bytes, past the limit of {_MOST_METADATA_BYTES:,}"
             raise TooLarge("result_too_large", f"{message}; ask for fewer rows at once")
         fields["metadata"] = texts
     if "vector" in names:

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from fastapi import APIRouter
+from pydantic import Field
 
 from app.api.failures import error_of
-from app.api.replies import Error, JobState, Loaded
+from app.api.replies import Error, Loaded, Started
 from app.api.service import Service, Shared
 from app.api.writing import Json
 from app.collection.jobs import Job
@@ -19,6 +20,14 @@ from app.index.watch import Watch
 Fit: TypeAlias = Job[Loaded | tuple[int, Error]]
 
 router = APIRouter(tags=["jobs"])
+
+
+class JobState(Started):
+    state: Literal["running", "done", "failed", "cancelled"]
+    progress: float
+    result: Loaded | None = None
+    error: Error | None = None
+    status: int | None = Field(None, description="The HTTP status that the error would have had.")
 
 
 def _outcome(work: Callable[[], Loaded], watch: Watch) -> Loaded | tuple[int, Error]:

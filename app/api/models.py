@@ -11,7 +11,7 @@ from app.api.answers import Predicted
 from app.api.decoding import read
 from app.api.openapi import takes
 from app.api.records import NO_GAPS, queries_in, rows_in
-from app.api.replies import Dropped, Evaluation, Learned, ModelDescription
+from app.api.replies import Dropped, Filled, ModelDescription
 from app.api.schemas import Queries, Truths, example
 from app.api.search import result_size
 from app.api.service import Body, Named, Service, Shared
@@ -25,7 +25,8 @@ from app.collection.threads import READS, WRITES
 from app.collection.training import needs
 from app.errors import InvalidInput, NotFound
 from app.models.kinds import Unfitted
-from app.rows import Sent
+from app.models.scoring import Report
+from app.rows import Label, Sent
 from app.shard.messages import Having
 from app.sparse import Matrix
 from app.strict import Name
@@ -57,6 +58,29 @@ class EvaluateRequest(Truths):
 
     collection: Name = "default"
     model: Name | None = Field(None, description="Left out, every model that the labels or targets can score.")
+
+
+class ClassifyReply(Filled):
+    model: str
+    classes: list[Label]
+    labels: list[Label]
+    probabilities: list[list[float]] | None = Field(description="For each query, in the order of `classes`.")
+    calibrated: bool
+    explanations: list[dict[str, Any]] = Field([])
+
+
+class RegressReply(Filled):
+    model: str
+    values: list[float]
+    explanations: list[dict[str, Any]] = Field([])
+
+
+class Evaluation(Filled):
+    models: dict[str, Report]
+
+
+class Learned(ModelDescription):
+    learned: dict[str, Any]
 
 
 async def _predict(service: Service, request: RegressRequest, found: Matrix | None, having: Having) -> Predicted:
@@ -107,10 +131,8 @@ def _evaluation(collection: Collection, request: EvaluateRequest, vectors: Matri
     for name in names:
         having = needs(predicting.named_model(fitted, name).kind)
         if len(some := rows[np.flatnonzero(known[str(having)])]):
-            model, truths = (
-                predicting.choose_model(fitted, name, having)[1],
-                some.labels if having == "label" else some.targets,
-            )
+            model = predicting.choose_model(fitted, name, having)[1]
+            truths = some.labels if having == "label" else some.targets
             result_size(len(some), model.parameters.get("k", 1))
             reports[name] = predicting.evaluate(fitted, model, some.vectors, truths).model_dump()
     if not reports:

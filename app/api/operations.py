@@ -1,16 +1,19 @@
 """/health, /ready and /metrics."""
 
 from collections.abc import Iterator
+from operator import not_
+from typing import Literal
 
 import prometheus_client
 from fastapi import APIRouter, Request, Response
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
+from pydantic import BaseModel, Field
 
-from app.api.replies import Health, State
 from app.api.service import Shared
 from app.collection.catalog import Catalog
 from app.errors import NearwiseError
+from app.shard.messages import Placement
 
 _GAUGES = {
     "rows": "Rows in the collection.",
@@ -34,6 +37,15 @@ class _Collections(Collector):
             for name, status in self._statuses.items():
                 gauge.add_metric([name], getattr(status, field))
             yield gauge
+
+
+class State(BaseModel):
+    status: str
+
+
+class Health(BaseModel):
+    status: Literal["ok", "degraded"] = Field(description="Degraded while a replica is lost or loading.")
+    shards: dict[str, list[Placement]] = Field({}, exclude_if=not_, description="By collection; only with a valid key.")
 
 
 @router.get("/health")

@@ -1,7 +1,7 @@
-"""The bodies of replies."""
+"""What the replies of several routes share, above all a collection's description."""
 
 from operator import not_
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
@@ -12,26 +12,13 @@ from app.index.metrics import MetricName
 from app.index.scaling import ScaleName
 from app.ingest.layout import Column
 from app.models.base import Model
-from app.models.scoring import Report
 from app.models.validation import Validation
-from app.rows import Id, Label
 from app.shard.messages import Placement
 
 
 class SparseVector(BaseModel):
     indices: list[int]
     values: list[float]
-
-
-class Result(BaseModel):
-    ids: list[Id]
-    distances: list[float]
-    scores: list[float] = Field([], description="Under a hubness correction, what the order follows.")
-    labels: list[Label | None] = []
-    targets: list[float | None] = []
-    metadata: list[dict[str, Any]] = []
-    vectors: list[list[float]] | list[SparseVector] = []
-    records: list[dict[str, Any]] = []
 
 
 class Filled(BaseModel):
@@ -41,34 +28,6 @@ class Filled(BaseModel):
     unseen: dict[str, int] = Field(
         {}, exclude_if=not_, description="Cells of a category that the collection was not made with."
     )
-
-
-class QueryReply(Filled):
-    results: list[Result] = Field(description="One for each query, nearest first.")
-    exact: bool = Field(description="Whether every row was considered, and not only those an index found.")
-
-
-class ClassifyReply(Filled):
-    model: str
-    classes: list[Label]
-    labels: list[Label]
-    probabilities: list[list[float]] | None = Field(description="For each query, in the order of `classes`.")
-    calibrated: bool
-    explanations: list[dict[str, Any]] = []
-
-
-class RegressReply(Filled):
-    model: str
-    values: list[float]
-    explanations: list[dict[str, Any]] = []
-
-
-class Evaluation(Filled):
-    models: dict[str, Report]
-
-
-class IdsReply(Filled):
-    ids: list[Id]
 
 
 class IndexDescription(BaseModel):
@@ -91,10 +50,6 @@ class ModelDescription(BaseModel):
     def of(cls, model: Model) -> Self:
         state = {"calibrated": model.calibration is not None, "not_fitted": getattr(model, "reason", None)}
         return cls.model_validate({name: getattr(model, name) for name in ("kind", "parameters", "validation")} | state)
-
-
-class Learned(ModelDescription):
-    learned: dict[str, Any]
 
 
 class Description(BaseModel):
@@ -153,53 +108,8 @@ class Loaded(Description, Filled):
     read_as: dict[str, Any] = Field({}, exclude_if=not_, description="How an imported file was understood.")
 
 
-class Listing(BaseModel):
-    collections: list[Description]
-    unreadable: list[str] = Field(description="Stored collections that could not be opened.")
-
-
 class Dropped(BaseModel):
     dropped: str
-
-
-class State(BaseModel):
-    status: str
-
-
-class Health(BaseModel):
-    status: Literal["ok", "degraded"] = Field(description="Degraded while a replica is lost or loading.")
-    shards: dict[str, list[Placement]] = Field({}, exclude_if=not_, description="By collection; only with a valid key.")
-
-
-class Row(BaseModel):
-    id: Id
-    vector: list[float] | SparseVector = []
-    label: Label | None = None
-    target: float | None = None
-    metadata: dict[str, Any] = {}
-    record: dict[str, Any] = {}
-
-
-class Page(BaseModel):
-    rows: list[Row]
-    cursor: str | None = Field(description="Send it back for the next page; null on the last.")
-
-
-class Updated(BaseModel):
-    updated: int
-
-
-class Deleted(BaseModel):
-    deleted: int
-
-
-class Alias(BaseModel):
-    alias: str
-    collection: str
-
-
-class Aliases(BaseModel):
-    aliases: dict[str, str]
 
 
 class Error(BaseModel):
@@ -213,11 +123,3 @@ class Failure(BaseModel):
 
 class Started(BaseModel):
     job: str
-
-
-class JobState(Started):
-    state: Literal["running", "done", "failed", "cancelled"]
-    progress: float
-    result: Loaded | None = None
-    error: Error | None = None
-    status: int | None = Field(None, description="The HTTP status that the error would have had.")

@@ -1,23 +1,112 @@
 """The routes under /collections/{name}/rows."""
 
-from typing import Any
+from typing import Any, Self
 
 from fastapi import APIRouter
+from pydantic import BaseModel, Field, model_validator
 
 from app.api.decoding import read
 from app.api.including import in_form, included, values_each
 from app.api.openapi import takes
 from app.api.records import rows_in
-from app.api.replies import Deleted, IdsReply, Page, Updated
-from app.api.schemas import DeleteRequest, GetRequest, RowsRequest, UpdateRequest
+from app.api.replies import Filled, SparseVector
+from app.api.schemas import MAX_K, Filtered, Ids, Include, Integer, Number, RowFields, Text, example
 from app.api.search import result_size
 from app.api.service import Body, Named, Shared
 from app.api.writing import Frame, Json, listed, long_list
 from app.collection.collection import Collection
+from app.collection.editing import Edit, Target
+from app.collection.intake import to_json
 from app.collection.threads import READS, WRITES
+from app.errors import InvalidInput
+from app.rows import Id, Label
 from nearwise.frames import MAGIC, pack
 
 router = APIRouter(prefix="/collections/{name}/rows", tags=["rows"])
+
+
+class RowsRequest(RowFields):
+    model_config = example(vectors=[[13.2, 1.8]], ids=["d"], labels=["red"], metadata=[{"year": 2021}])
+
+
+class Selection(Filtered):
+    ids: Ids | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.ids is not None and self.filter is not None:
+            raise ValueError("send `ids` or `filter`, not both; a filter can name ids with `$id`")
+        return self
+
+    def chosen(self) -> Target:
+        return Target(self.ids, self.filter_json)
+
+
+class GetRequest(Selection):
+    model_config = example(filter={"$label": "white"}, limit=10)
+
+    limit: int | None = Field(None, ge=1, le=MAX_K, description="100 when left out.")
+    cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description="From the page before.")
+    include: Include = Field(["vector", "label", "target", "metadata"])
+
+    @model_validator(mode="after")
+    def _ids_are_one_page(self) -> Self:
+        if self.ids is not None and (self.limit, self.cursor) != (None, None):
+            raise ValueError("`limit` and `cursor` page a filter; with `ids`, every row named is returned")
+        return self
+
+
+class DeleteRequest(Selection):
+    model_config = example(ids=["d"])
+
+    @model_validator(mode="after")
+    def _not_everything(self) -> Self:
+        if self.ids is None and not self.filter:
+            raise ValueError('send `ids` or a filter with a condition; {"$id": {"$exists": true}} matches every row')
+        return self
+
+
+class UpdateRequest(DeleteRequest):
+    model_config = example(ids=["d"], set={"shelf.row": 3}, unset=["year"], label="white")
+
+    set: dict[str, Any] = Field({}, max_length=1024, description="Metadata values by dotted path.")
+    unset: list[str] = Field([], max_length=1024)
+    label: bool | Integer | Text | None = Field(None, description="null takes the label away.")
+    target: Number | None = Field(None, description="null takes the target away.")
+
+    def edit(self) -> Edit:
+        label = (self.label,) if "label" in self.model_fields_set else None
+        target = (self.target,) if "target" in self.model_fields_set else None
+        if not (self.set or self.unset or label or target):
+            raise InvalidInput("missing_field", "send at least one of `set`, `unset`, `label` and `target`")
+        to_json(self.set, "set")
+        return Edit(self.set, self.unset, label, target)
+
+
+class IdsReply(Filled):
+    ids: list[Id]
+
+
+class Row(BaseModel):
+    id: Id
+    vector: list[float] | SparseVector = []
+    label: Label | None = None
+    target: float | None = None
+    metadata: dict[str, Any] = {}
+    record: dict[str, Any] = {}
+
+
+class Page(BaseModel):
+    rows: list[Row]
+    cursor: str | None = Field(description="Send it back for the next page; null on the last.")
+
+
+class Updated(BaseModel):
+    updated: int
+
+
+class Deleted(BaseModel):
+    deleted: int
 
 
 @router.post("", response_model=IdsReply, openapi_extra=takes(RowsRequest))

@@ -23,7 +23,7 @@ from app.collection.threads import FITS
 from app.collection.upkeep import Upkeep
 from app.config import Config
 from app.errors import Busy
-from app.index.arrays import Disk
+from app.index.memory import Disk
 from app.shard.hosts import Hosts
 
 _PATIENCE = 120

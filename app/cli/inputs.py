@@ -42,7 +42,7 @@ def _from_file(path: Path, scratch: Path, options: dict[str, Any], described: di
     from app.ingest.layout import Layout
     from app.ingest.options import Reading
     from app.ingest.table import key_of
-    from app.sparse import Sparse
+    from app.sparse import standard
 
     try:
         reading, known = Reading(**options), Layout(columns=described["columns"])
@@ -54,7 +54,7 @@ def _from_file(path: Path, scratch: Path, options: dict[str, Any], described: di
         vectors, gaps = vectors_of(table, layout)
         ids = [table.columns.get(key_of(column.name)) for column in layout.columns if column.role == "id"]
         names = ids[0].values() if ids and ids[0] else range(1, table.size + 1)
-        return vectors.scipy() if isinstance(vectors, Sparse) else vectors, list(names), gaps.counts()
+        return standard(vectors), list(names), gaps.counts()
 
 
 def queries_from(

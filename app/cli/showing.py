@@ -35,14 +35,10 @@ def progress_bar() -> Iterator[Progress]:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return "" if value != value else f"{value:.6g}"
+    if value is None or (isinstance(value, dict) and not value):
+        return ""
     text = printable(value if isinstance(value, str) else to_json(value).decode())
-    return (
-        ""
-        if value is None or (isinstance(value, dict) and not value)
-        else text
-        if len(text) <= _WIDEST
-        else text[: _WIDEST - 1] + "…"
-    )
+    return text if len(text) <= _WIDEST else text[: _WIDEST - 1] + "…"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:

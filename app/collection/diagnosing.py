@@ -131,10 +131,8 @@ def _findings(collection: Collection, skewness: float) -> list[Finding]:
     served, settings = Subject(collection.fitted, True), collection.fitted.settings
     if len(served.rows) < _LEAST_JUDGED:
         return []
-    prints, size = (
-        fingerprints(served.rows),
-        np.clip(2**22 / (width_of(served.rows) + 1), _MOST_JUDGED / 2, _MOST_JUDGED),
-    )
+    prints = fingerprints(served.rows)
+    size = np.clip(2**22 / (width_of(served.rows) + 1), _MOST_JUDGED / 2, _MOST_JUDGED)
     copies = 1 - len(np.unique(prints)) / len(prints)
     sample = Sample(collection, size, (served.held, prints) if copies else None)
 

@@ -12,9 +12,10 @@ from pydantic import BaseModel, Field
 from app.collection.classes import Classes
 from app.collection.settings import Settings
 from app.errors import InvalidInput, TooLarge
-from app.index.arrays import Ints, gathered, page_out
+from app.index.arrays import Ints
 from app.index.corrections import CORRECTIONS
 from app.index.kinds import ON_DISK
+from app.index.memory import gathered, page_out
 from app.index.scaling import ScaleName
 from app.index.space import Space
 from app.index.watch import checkpoint
@@ -25,7 +26,7 @@ from app.rows import Label, Rows
 from app.shard.fields import flatten
 from app.shard.messages import Held, Options, Placed
 from app.shard.shard import Shard
-from app.sparse import Matrix, Sparse, dense
+from app.sparse import Matrix, Sparse, dense, rows_holding
 from app.store.reader import Reader
 from app.store.store import NOTHING
 
@@ -49,7 +50,7 @@ class Source(NamedTuple):
     @classmethod
     def of(cls, rows: Rows) -> "Source":
         """Of a new collection."""
-        size = 1 + _PART_VALUES * len(rows) // (rows.vectors.size + 1)
+        size = rows_holding(_PART_VALUES, rows.vectors)
 
         def parts() -> Iterator[Rows]:
             for start in range(0, max(len(rows), 1), size):

@@ -42,10 +42,8 @@ def named_model(fitted: Fitted, name: str) -> Model:
 def choose_model(fitted: Fitted, name: str | None, having: Having) -> tuple[str, Model]:
     """The model of that name, or the only one that predicts this."""
     if name is None:
-        names, about = (
-            [name for name, model in fitted.models.items() if needs(model.kind) == having],
-            f"collection '{fitted.name}'",
-        )
+        names = [name for name, model in fitted.models.items() if needs(model.kind) == having]
+        about = f"collection '{fitted.name}'"
         if not names:
             message = f"{about} has no model of {having}s; name one under `models` in /fit, on rows that have them"
             raise NotFound("model_not_found", message)
@@ -119,10 +117,8 @@ def predict(
             if len(naming.order) < answers.shape[1]:
                 answers[:, np.setdiff1d(np.arange(answers.shape[1]), naming.order)] = -np.inf
             answers = shares = model.calibration.probabilities(answers)
-        shares, answers = (
-            None if shares is None else shares.take(naming.order, axis=1),
-            answers.take(naming.order, axis=1),
-        )
+        shares = None if shares is None else shares.take(naming.order, axis=1)
+        answers = answers.take(naming.order, axis=1)
         answers = (
             naming.order[answers.argmax(axis=1)]
             if threshold is None

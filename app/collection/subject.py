@@ -90,10 +90,8 @@ class Sample:
 
     def under(self, settings: Settings, space: Space | None = None) -> Subject:
         """With `space`, or else one fitted on the sample."""
-        settings, rows = (
-            settings.model_copy(update={"kind": "brute", "shards": 0}),
-            numbered(Sent(self.vectors), Counters()),
-        )
+        settings = settings.model_copy(update={"kind": "brute", "shards": 0})
+        rows = numbered(Sent(self.vectors), Counters())
         fitted = Fitted.on_rows(
             self.fitted.name, settings, space or settings.space([self.vectors]), Classes(), Source.of(rows)
         )

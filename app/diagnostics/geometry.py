@@ -8,18 +8,17 @@ from app.index.arrays import Array, Doubles
 from app.index.metrics import BY_PRODUCTS, COSINE
 from app.index.pairs import table
 from app.index.pool import POOL
-from app.sparse import Matrix, Sparse
+from app.sparse import Matrix, Sparse, rows_holding, standard
 
 _BLOCK_VALUES = 2**19
 
 
 def algebraic(rows: Matrix) -> Any:
-    """In float64, as an array or one of SciPy's. On both, `*` is by element and `@` is the matrix product."""
-    return (rows.scipy() if isinstance(rows, Sparse) else rows).astype(np.float64)
+    return standard(rows).astype(np.float64)
 
 
 def by_blocks(rows: Matrix, work: Any) -> list[Any]:
-    size = 1 + _BLOCK_VALUES * len(rows) // (rows.size + 1)
+    size = rows_holding(_BLOCK_VALUES, rows)
     return POOL.spread(lambda span: work(algebraic(rows[span]), span), len(rows), size)
 
 

@@ -39,12 +39,10 @@ class Hubness(Measured):
     @classmethod
     def of(cls, counts: Ints, k: int, ids: Array, from_centroid: Doubles, basis: Measured) -> Self:
         """`counts` is each row's k-occurrence."""
-        size, total, gaps, order = (
-            len(counts),
-            max(counts.sum(), 1),
-            counts - counts.mean(),
-            np.argsort(-counts, kind="stable"),
-        )
+        size = len(counts)
+        total = max(counts.sum(), 1)
+        gaps = counts - counts.mean()
+        order = np.argsort(-counts, kind="stable")
         width = int(counts.max()) // _BINS + 1
         heights = np.bincount(counts // width)
         top = order[:_LISTED][counts[order[:_LISTED]] > 0]

@@ -1,32 +1,27 @@
 """From the beam of candidates that an approximate index finds to its answer: filtered, and reranked on the true rows.
 
-A beam is a sorted array of keys: an estimated cost, a node and a spare bit, packed into one int64.
+A beam is a sorted array of keys, whose costs are estimates.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from app.index import topk
-from app.index.arrays import MISSING, Array, Doubles, Floats, Ints, Mask, Neighbours, share_of
+from app.index.arrays import Array, Doubles, Floats, Ints, Mask
 from app.index.copies import NO_COPY, first_allowed, offer_copies
 from app.index.jit import step
+from app.index.keys import cost_in, node_of
 from app.index.metrics import cost_of, distance
 from app.index.simd.memory import fetch
 
 Answers: TypeAlias = tuple[Ints, Doubles, Doubles]
 """Positions, distances and, under a mask, each query's depth: 0 if its beam held every node."""
-Find: TypeAlias = Callable[[Floats, int, int], Answers]
-"""Answers queries from a beam that ignores `allowed`, and looks for so many nearest nodes with so much effort."""
 
 _AHEAD = 3
 """Rows that load while one is reranked."""
 _ERROR_SAMPLE = 5
 """Nodes reranked before their errors are trusted to describe the rest."""
-_WIDENINGS = 3
-_TOLERANCE = 1.15
-"""A beam may be this much too narrow for one query, as others' are too wide."""
 
 
 class Nodes(NamedTuple):
@@ -34,23 +29,6 @@ class Nodes(NamedTuple):
     rows: Floats
     positions: Array
     next_copy: Array
-
-
-@step
-def key_of(cost: np.float32, node: int) -> int:
-    bits = np.int64(np.float32(cost).view(np.int32))
-    return int((bits ^ (bits >> 32 & 0x7FFFFFFF)) << 32 | np.int64(node) << 1)
-
-
-@step
-def node_of(key: int) -> int:
-    return key >> 1 & 0x7FFFFFFF
-
-
-@step
-def cost_in(key: int) -> np.float32:
-    bits = key >> 32
-    return np.int32(bits ^ (bits >> 32 & 0x7FFFFFFF)).view(np.float32)
 
 
 @step
@@ -111,29 +89,3 @@ def answer(nodes: Nodes, allowed: Mask, query: Floats, beam: Ints, sure: bool, o
     topk.clear(*found)
     _rerank(nodes, allowed, query, beam[:size], sure, found)
     topk.finish(*found)
-
-
-def _width_for(depth: Any, k: int, effort: int) -> Any:
-    """On the benchmark's data, the effort for a recall grows more slowly than the square root of k."""
-    return depth + (effort + 1) * (depth / k) ** 0.5
-
-
-def widening(find: Find, queries: Floats, k: int, allowed: Mask, effort: int) -> Neighbours:
-    """The beam is widened until it is as sure of the depth at which the allowed rows turn out to lie as a plain search
-    is of its k. A query that would need far more gets no result.
-    """
-    if len(allowed) == 0:
-        return Neighbours(*find(queries, k, effort)[:2])
-    share = share_of(allowed)
-    depth = int((k + (k * (1 - share)) ** 0.5) / share)
-    width = int(_width_for(depth, k, effort))
-    positions, distances, depths = find(queries, depth, width - depth)
-    for _ in range(_WIDENINGS):
-        needed = _width_for(depths, k, effort) / _TOLERANCE
-        if needed.max(initial=0) <= width:
-            return Neighbours(positions, distances)
-        again, depth, width = (width < needed) & (needed <= 2 * width), 2 * depth, 2 * width
-        positions[again], distances[again], depths[again] = find(queries[again], depth, width - depth)
-    lost = _width_for(depths, k, effort) / _TOLERANCE > width
-    positions[lost], distances[lost] = MISSING, np.inf
-    return Neighbours(positions, distances)

@@ -11,13 +11,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from app.index.arrays import EVERY_ROW, Array, Floats, Ints, Mask, Neighbours
-from app.index.beam import Answers, Nodes, answer, key_of, widening
+from app.index.beam import Answers, Nodes, answer
 from app.index.copies import Distinct
 from app.index.jit import kernel
+from app.index.keys import key_of
 from app.index.metrics import BY_PRODUCTS, EUCLIDEAN, INNER_PRODUCT
 from app.index.pool import POOL
 from app.index.scan import UNDERFLOW, scan
 from app.index.watch import checkpoint
+from app.index.widening import widening
 
 _FEW_ROWS = 1000
 """Fewer cannot train centroids, and are held flat."""

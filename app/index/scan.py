@@ -12,8 +12,9 @@ import numpy as np
 from numba import types
 
 from app.index import topk
-from app.index.arrays import Doubles, Floats, Ints, Mask, Neighbours, grown, share_of
+from app.index.arrays import Doubles, Floats, Ints, Mask, Neighbours, share_of
 from app.index.jit import kernel, step
+from app.index.memory import grown
 from app.index.metrics import INNER_PRODUCT, cost_of, distance
 from app.index.pool import POOL
 from app.index.simd import floats

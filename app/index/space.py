@@ -15,7 +15,7 @@ from app.index.pool import POOL
 from app.index.reduction import principal_directions
 from app.index.scaling import ScaleName, measure_scale, precise_centre
 from app.index.stored import Stored
-from app.sparse import Matrix, Sparse
+from app.sparse import Matrix, Sparse, values_of
 
 LARGEST_PLACED = 1e15
 """Past this, a sum of squares could overflow float32."""
@@ -23,10 +23,11 @@ _NO_BASIS = np.empty((0, 0), np.float32)
 
 
 def refuse_value(vectors: Matrix, sound: Array, rule: str, places: Array | None = None) -> NoReturn:
-    """Name the first value that is not `sound`, which is a mask over a dense array or over a trimmed one's values."""
+    """Name the first value that is not `sound`, which is a mask over `values_of(vectors)`."""
     at = int(np.argmin(sound))
     if isinstance(vectors, Sparse):
-        row, column, value = np.searchsorted(vectors.indptr, at, "right") - 1, vectors.indices[at], vectors.values[at]
+        own = vectors.trimmed()
+        row, column, value = np.searchsorted(own.indptr, at, "right") - 1, own.indices[at], own.values[at]
     else:
         (row, column), value = np.unravel_index(at, vectors.shape), vectors.flat[at]
     raise InvalidInput(
@@ -36,7 +37,7 @@ def refuse_value(vectors: Matrix, sound: Array, rule: str, places: Array | None 
 
 def check_values(vectors: Matrix) -> None:
     """Refuse NaN, infinity and what float32 cannot hold."""
-    values = vectors.values if isinstance(vectors, Sparse) else vectors
+    values = values_of(vectors)
     if values.size and not -LARGEST_SENT <= values.min() <= values.max() <= LARGEST_SENT:
         rule = f"but values must be finite and within ±{LARGEST_SENT:.1e}"
         refuse_value(vectors, np.abs(values) <= LARGEST_SENT, rule)

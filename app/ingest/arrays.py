@@ -9,7 +9,8 @@ import numpy as np
 import orjson
 
 from app.errors import InvalidInput, TooLarge
-from app.index.arrays import Array, spacious
+from app.index.arrays import Array
+from app.index.memory import spacious
 from app.ingest.cells import Cells, Listed, Numeric
 from app.ingest.table import Table
 from app.sparse import MAX_DIM, MAX_SPARSE_DIM, Sparse

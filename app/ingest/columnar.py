@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from app.index.arrays import spacious
+from app.index.memory import spacious
 from app.ingest.cells import Cells, Kind, Listed, Numeric
 from app.ingest.table import Table
 from app.sparse import Matrix

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import orjson
 
-from app.index.arrays import LARGEST_SENT, Array, spacious
+from app.index.arrays import LARGEST_SENT, Array
+from app.index.memory import spacious
 from app.ingest.cells import Cells
 from app.ingest.layout import Column, Layout, category_key
 from app.ingest.table import Table, key_of

@@ -11,13 +11,14 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from app.errors import InvalidInput
-from app.index.arrays import Array, gathered
+from app.index.arrays import Array
+from app.index.memory import gathered
 from app.ingest.layout import Layout, category_key
 from app.ingest.options import Format
 from app.ingest.table import key_of
 from app.ingest.texts import guarded
 from app.rows import NO_METADATA, Rows, parse_metadata
-from app.sparse import Sparse
+from app.sparse import Sparse, standard
 from nearwise.archive import write_archive
 
 Parts: TypeAlias = Callable[[], Iterable[Rows]]
@@ -131,8 +132,7 @@ def _write_lines(columns: _Columns, path: Path) -> None:
 
 
 def _matrix(parts: Parts) -> Any:
-    matrix = gathered((rows.vectors for rows in parts()), sum(map(len, parts())))
-    return matrix.scipy() if isinstance(matrix, Sparse) else matrix
+    return standard(gathered((rows.vectors for rows in parts()), sum(map(len, parts()))))
 
 
 def _write_arrays(parts: Parts, path: Path) -> None:

@@ -27,7 +27,7 @@ from app.models.likelihoods import (
 )
 from app.models.tally import Tally
 from app.models.validation import FOLDS, Trials, can_validate, deal_folds
-from app.sparse import Matrix, Sparse, dense
+from app.sparse import Matrix, Sparse, dense, values_of
 
 Smoothing: TypeAlias = Choice[Annotated[float, Field(ge=0, le=1e9)]]
 
@@ -161,7 +161,7 @@ class Bayes(Model):
         return self._with(Tally.none(len(self.likelihoods)), self.sparse)
 
     def _check(self, vectors: Matrix, places: Ints | None = None) -> None:
-        values = vectors.trimmed().values if isinstance(vectors, Sparse) else vectors
+        values = values_of(vectors)
         if self.kind == "multinomial_nb" and values.min(initial=0) < 0:
             rule = "but multinomial naive Bayes takes counts, which are never negative; use gaussian_nb"
             refuse_value(vectors, values >= 0, rule, places)
@@ -205,10 +205,8 @@ class Bayes(Model):
             scores[q, code] = -np.inf
             rival = int(scores[q].argmax()) if np.isfinite(scores[q]).any() else code
             values = dense(self._observe(inputs[q : q + 1]))[0]
-            parts, prior = (
-                terms.by_feature(values, code) - terms.by_feature(values, rival),
-                terms.priors[code] - terms.priors[rival],
-            )
+            parts = terms.by_feature(values, code) - terms.by_feature(values, rival)
+            prior = terms.priors[code] - terms.priors[rival]
             top = np.argsort(-np.abs(parts), kind="stable")[:_MOST_EXPLAINED]
             features = [
                 {"feature": naming.features[j] if naming.features else j, "log_odds": parts[j]} for j in top.tolist()

@@ -100,11 +100,9 @@ class Knn(Model):
     @classmethod
     def fit(cls, settings: KnnSettings | KnnRegressorSettings, examples: Examples) -> Self:
         """Scalings are compared on a sample. If that leaves rows out, k is then chosen again through the index."""
-        ks, weightings, scales = (
-            sorted(choices(settings.k)),
-            choices(settings.weighting),
-            examples.scales(choices(settings.scale)),
-        )
+        ks = sorted(choices(settings.k))
+        weightings = choices(settings.weighting)
+        scales = examples.scales(choices(settings.scale))
         if examples.signed and set(weightings) - {"uniform"}:
             raise InvalidInput("invalid_model", 'inner products cannot weight votes; use "weighting": "uniform"')
         weightings = weightings or (["uniform"] if examples.signed else list(_POWERS))

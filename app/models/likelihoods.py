@@ -8,7 +8,7 @@ import numpy as np
 from app.index.arrays import Array, Doubles
 from app.index.pool import POOL
 from app.models.tally import Tally
-from app.sparse import Matrix, Sparse
+from app.sparse import Matrix, Sparse, rows_holding, standard, values_of
 
 NAMES = "gaussian", "multinomial", "bernoulli"
 GAUSSIAN, MULTINOMIAL, BERNOULLI = range(3)
@@ -30,7 +30,7 @@ def observed(vectors: Matrix, likelihoods: Array, binarize: float, clip: bool) -
 def guess_likelihoods(vectors: Matrix) -> Array:
     """Bernoulli for columns of 0 and 1, multinomial for those that could be counts, and Gaussian for the rest."""
     sparse, dim = isinstance(vectors, Sparse), vectors.shape[1]
-    values = vectors.trimmed().values if sparse else vectors
+    values = values_of(vectors)
 
     def everywhere(holds: Array) -> Array:
         return np.bincount(vectors.trimmed().indices, ~holds, dim) == 0 if sparse else np.asarray(holds.all(axis=0))
@@ -88,7 +88,7 @@ class Terms(NamedTuple):
         )
 
     def _score(self, values: Matrix) -> Doubles:
-        t = values.scipy() if isinstance(values, Sparse) else values
+        t = standard(values)
         if self.centre is not None:
             t -= self.centre
         scores: Doubles = t @ self.linear + self.base
@@ -99,7 +99,7 @@ class Terms(NamedTuple):
 
     def scores(self, vectors: Matrix, observe: Any) -> Doubles:
         """`observe` gives fresh values. They are taken in blocks that stay in the cache."""
-        size = 1 + _BLOCK_VALUES * len(vectors) // (vectors.size + 1)
+        size = rows_holding(_BLOCK_VALUES, vectors)
         if len(vectors) <= size:
             return self._score(observe(vectors))
 

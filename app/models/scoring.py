@@ -88,10 +88,8 @@ def report(
     made = Report(scoring=scoring, score=next(scores), baseline=next(scores), rows=len(truths))
     if scoring == "r2":
         errors = np.abs(truths - predicted)
-        made.rmse, made.mae = (
-            float(np.average(errors**2, weights=weights) ** 0.5),
-            float(np.average(errors, weights=weights)),
-        )
+        made.rmse = float(np.average(errors**2, weights=weights) ** 0.5)
+        made.mae = float(np.average(errors, weights=weights))
         return made
     made.accuracy = score("accuracy", truths, predicted, weights)
     if confidences is not None:

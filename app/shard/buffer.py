@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from app.index.arrays import Array, grown, mapped
+from app.index.arrays import Array
+from app.index.memory import grown, mapped
 from app.sparse import Matrix, Sparse
 
 

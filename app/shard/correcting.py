@@ -85,10 +85,8 @@ class Corrector:
     def _updated(self, now: Snapshot, old: _State, changed: Ints) -> _State:
         (_, terms, reference, depths), due = old, np.flatnonzero(now.alive)
         afresh = now.count <= FEW_ROWS or not len(depths) or len(changed) * 2 * K > now.count
-        visible, terms = (
-            np.flatnonzero(now.matching(None, searching=True)),
-            np.concatenate([terms, np.ones((len(now.rows) - len(terms), 2))]),
-        )
+        visible = np.flatnonzero(now.matching(None, searching=True))
+        terms = np.concatenate([terms, np.ones((len(now.rows) - len(terms), 2))])
         if afresh:
             reference = (
                 visible if len(visible) <= FEW_ROWS else np.random.default_rng(0).choice(visible, _REFERENCE, False)

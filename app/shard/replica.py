@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from app.index.arrays import Array, Neighbours, mapped, page_out
+from app.index.arrays import Array, Neighbours
+from app.index.memory import mapped, page_out
 from app.index.searcher import Aim
 from app.shard.hosts import Host
 from app.shard.part import MASKS_KEPT, Blank, Selection, Summary

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from app.errors import NotFound, TooLarge
-from app.index.arrays import Array, Ints, Mask, Neighbours, gathered, page_out
+from app.index.arrays import Array, Ints, Mask, Neighbours
 from app.index.choosing import choose
 from app.index.copies import fingerprints
 from app.index.kinds import IndexKind
+from app.index.memory import gathered, page_out
 from app.index.searcher import Aim, Searcher
 from app.rows import Id
 from app.shard.audit import Audit
@@ -203,9 +204,8 @@ class Shard:
     def usual_seconds(self, search: Search) -> float:
         """The likely cost of one query in a large batch."""
         now, aim = self._now, Aim(search.recall, self._audit.boost)
-        return now.searcher.batch_seconds(now.rows, now.select(None).total, search.k, aim) * (
-            2 if self._corrector else 1
-        )
+        plain = now.searcher.batch_seconds(now.rows, now.select(None).total, search.k, aim)
+        return 2 * plain if self._corrector else plain
 
     def search(self, search: Search, queries: Matrix) -> Hits:
         return self._audited(self._now, search, queries, None)

@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from app.index.arrays import Array, Neighbours, mapped, page_out
+from app.index.arrays import Array, Neighbours
 from app.index.kinds import IndexKind
+from app.index.memory import mapped, page_out
 from app.index.searcher import Aim, Allowed
 from app.index.tuning import USUAL_K, Step
 from app.shard.spread import Spread

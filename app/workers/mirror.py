@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from app.api.answers import Found
-from app.api.schemas import QueryRequest
+from app.api.search import QueryRequest
 from app.collection.catalog import Catalog
 from app.collection.epoch import EPOCH
 from app.errors import NearwiseError

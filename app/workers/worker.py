@@ -22,7 +22,8 @@ from app.api.desk import Desk, advance
 from app.api.door import Door
 from app.api.logs import log_as_json
 from app.api.outline import locate_vectors
-from app.api.schemas import Queries, QueryRequest
+from app.api.schemas import Queries
+from app.api.search import QueryRequest
 from app.collection.process import load_kernels, set_up
 from app.collection.room import Room
 from app.collection.threads import READS, settle

@@ -25,10 +25,8 @@ from nearwise import Client
 
 
 def _speed(cluster: Cluster, data: Dataset, folder: Path) -> list[object]:
-    batch, singles = (
-        [framed("/query", vectors=data.queries[:1000])],
-        [framed("/query", vectors=q[None]) for q in data.queries[:200]],
-    )
+    batch = [framed("/query", vectors=data.queries[:1000])]
+    singles = [framed("/query", vectors=q[None]) for q in data.queries[:200]]
     with Server.nearwise(folder / "local") as local, cluster.serve(folder / "ray") as ray:
         for server in (local, ray):
             Client(server.url).fit("default", data.rows, metric=data.metric, shards=2)

@@ -15,12 +15,13 @@ import faiss
 import numpy as np
 
 from app.index.kinds import KINDS
-from loadtest import datasets, peers
+from loadtest import datasets
 from loadtest.datasets import Dataset
 from loadtest.driver import CORES, ON_ONE_CORE, drive, ids_in, on_the_other_core, request
 from loadtest.loading import load_in_chunks
 from loadtest.report import machine, table, timed
 from loadtest.server import Server, packed
+from loadtest.turns import Contender, take_turns
 
 
 def _ours(kind: str, rows: np.ndarray, data: Dataset) -> tuple[list, float, int]:
@@ -51,10 +52,9 @@ def _direct(kind: str, data: Dataset, recall: float) -> float:
             refined.k_factor = depth
         return nodes[(refined or inner).search(queries, 10)[1]]
 
-    curves = (
-        peers.sweep(partial(search, d), queries, data.recall, 20, recall) for d in ((4, 10, 25) if refined else (1,))
-    )
-    return max(peers.at_recall(points, recall).rate for points in curves if points[-1].recall >= recall)
+    depths = (4, 10, 25) if refined else (1,)
+    points = [Contender.of(data, partial(search, depth), queries).matching(recall) for depth in depths]
+    return max(each.rate for each in take_turns(dict(enumerate(points)), 3).values() if each.recall >= recall)
 
 
 def run(names: list[str], out: Path) -> list[str]:

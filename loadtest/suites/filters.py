@@ -17,13 +17,14 @@ import faiss
 import numpy as np
 import qdrant_edge as qdrant
 
-from loadtest import datasets, peers
+from loadtest import datasets
 from loadtest.datasets import Dataset
 from loadtest.driver import ON_ONE_CORE, drive, ids_in, on_the_other_core, request
 from loadtest.loading import load_in_chunks
-from loadtest.peers import K, Point, at_recall
+from loadtest.peers import K
 from loadtest.report import machine, table
 from loadtest.server import Server, packed
+from loadtest.turns import Contender, take_turns
 
 LIMITS, TARGETS, QUERIES = (1, 40, 300, 900), (0.95, 0.99), 1000
 
@@ -50,7 +51,7 @@ def _qdrant(folder: str, rows: np.ndarray, values: np.ndarray) -> qdrant.EdgeSha
     return shard
 
 
-def _sweep(shard: qdrant.EdgeShard, data: Dataset, limit: int) -> list[Point]:
+def _contender(shard: qdrant.EdgeShard, data: Dataset, limit: int) -> Contender:
     only = qdrant.Filter(must=[qdrant.FieldCondition("n", range=qdrant.RangeFloat(lt=limit))])
 
     def search(queries: list, effort: int) -> list[list[int]]:
@@ -60,7 +61,7 @@ def _sweep(shard: qdrant.EdgeShard, data: Dataset, limit: int) -> list[Point]:
         found = (shard.search(qdrant.SearchRequest(query=query, **options)) for query in queries)
         return [([point.id for point in points] + [-1] * K)[:K] for points in found]
 
-    return peers.sweep(search, [qdrant.Query.Nearest(query) for query in data.queries.tolist()], data.recall, steps=15)
+    return Contender.of(data, search, [qdrant.Query.Nearest(query) for query in data.queries.tolist()])
 
 
 def _ours(server: Server, data: Dataset, **options: object) -> tuple[float, float, float]:
@@ -71,18 +72,18 @@ def _ours(server: Server, data: Dataset, **options: object) -> tuple[float, floa
 
 def _measure(data: Dataset) -> list[list]:
     values, lines = np.random.default_rng(0).integers(1000, size=len(data.rows)), []
-    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
+    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as folder:
         with Server.nearwise(Path(ours)) as server:
             load_in_chunks(server, data.rows, {"metadata": [{"n": n} for n in values.tolist()]}, metric=data.metric)
-        shard = _qdrant(theirs, data.rows, values)
+        shard = _qdrant(folder, data.rows, values)
         with Server.nearwise(Path(ours), "--threads", "1", prefix=ON_ONE_CORE) as server:
             for limit in LIMITS:
                 some = _narrowed(data, values < limit)
-                curve = _sweep(shard, some, limit)
+                theirs = _contender(shard, some, limit)
                 for target in TARGETS:
                     with on_the_other_core():
                         recall, batch, single = _ours(server, some, recall=target, filter={"n": {"$lt": limit}})
-                    peer = at_recall(curve, recall).rate
+                    peer = take_turns({"Qdrant": theirs.matching(recall)}, 3)["Qdrant"].rate
                     lines.append([data.name, f"{limit / 10:g}%", target, f"{recall:.4f}", batch, single, peer])
         shard.close()
     return lines

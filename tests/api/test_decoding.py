@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from app.api.decoding import decode
-from app.api.schemas import RowsRequest
+from app.api.rows import RowsRequest
 from app.errors import InvalidInput
 from loadtest.server import packed
 

@@ -2,7 +2,9 @@ import threading
 
 import pytest
 
+from app.errors import Cancelled
 from app.index.pool import Pool
+from app.index.watch import Watch, aside
 
 
 @pytest.mark.parametrize(("count", "size"), [(0, 5), (5, 5), (6, 5), (1001, 7)])
@@ -32,3 +34,15 @@ def test_a_short_job_need_not_wait_for_the_end_of_a_long_one():
     short_done.set()
     long_job.join()
     assert seen[-1]
+
+
+def test_work_that_stands_aside_keeps_to_its_thread_and_can_be_cancelled():
+    watch, threads = Watch(), []
+
+    def part(span):
+        threads.append(threading.current_thread())
+        watch.cancelled = span.start == 2
+
+    with pytest.raises(Cancelled):
+        watch.run(aside()(lambda: Pool(2).spread(part, 10, 1)))
+    assert threads == [threading.current_thread()] * 3

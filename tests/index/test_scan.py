@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from app.index.arrays import EVERY_ROW, MISSING
 from app.index.metrics import METRICS
 from app.index.scan import scan
+from app.index.watch import Watch, aside
 from tests import oracle
 
 
@@ -41,3 +42,9 @@ def test_the_float32_screen_drops_no_row_that_float64_would_keep():
     for metric in ("euclidean", "inner_product"):
         found = scan(METRICS[metric], rows, queries, 10, EVERY_ROW)
         np.testing.assert_array_equal(found.positions, oracle.nearest(metric, queries, rows, 10)[0])
+
+
+def test_a_scan_that_stands_aside_finds_the_same():
+    rows = np.random.default_rng(0).normal(size=(30_000, 64)).astype(np.float32)
+    found = Watch().run(aside()(lambda: scan(METRICS["euclidean"], rows, rows[:150], 5, EVERY_ROW)))
+    np.testing.assert_array_equal(found.positions, oracle.nearest("euclidean", rows[:150], rows, 5)[0])

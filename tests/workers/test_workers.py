@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import nearwise
-from app.api.schemas import QueryRequest
+from app.api.search import QueryRequest
 from app.collection.catalog import Catalog
 from app.collection.editing import Target
 from app.collection.founding import copy_store
@@ -46,7 +46,10 @@ def test_workers_see_each_write_are_replaced_and_end_with_the_owner(tmp_path):
                 client.query("default", [1])
             oracle.refusal(httpx.post(f"{server.url}/query", json={}), 401, "invalid_key")
         deadline = time.monotonic() + 30
-        while sample(server, "nearwise_request_seconds_count", route="/query", status="200") != 912:
+        while (
+            sample(server, "nearwise_request_seconds_count", route="/query", status="200"),
+            sample(server, "nearwise_search_queries_sum"),
+        ) != (912, 900 + 12 * 500 + 12):
             assert time.monotonic() < deadline
         workers[0].kill()
         workers[0].wait(30)

@@ -6,8 +6,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from app.index.arrays import EVERY_ROW, Array, Floats, Mask, Neighbours, grown, realigned, share_of
+from app.index.arrays import EVERY_ROW, Array, Floats, Mask, Neighbours, share_of
 from app.index.brute.sieve import encode, probe, sift
+from app.index.memory import grown, realigned
 from app.index.metrics import BY_PRODUCTS
 from app.index.pool import POOL
 from app.index.scaling import trimmed_mean

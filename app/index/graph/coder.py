@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.index.arrays import LINE, Array, Floats, aligned
+from app.index.arrays import Array, Floats
 from app.index.graph.codes import TRAILER, Codes, encode, estimate_all, project, record_size
+from app.index.memory import LINE, aligned
 from app.index.metrics import BY_PRODUCTS
 from app.index.pool import POOL
 from app.index.scaling import trimmed_mean

@@ -10,8 +10,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from app.index.arrays import LINE, Array, Floats
+from app.index.arrays import Array, Floats
 from app.index.jit import kernel, step
+from app.index.memory import LINE
 from app.index.metrics import INNER_PRODUCT, peak_of
 from app.index.simd import floats
 from app.index.simd.codes import byte_dot, nibble_dot

@@ -6,15 +6,17 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from app.index.arrays import EVERY_ROW, Array, Doubles, Floats, Mask, Neighbours, grown, realigned
-from app.index.beam import Answers, widening
+from app.index.arrays import EVERY_ROW, Array, Doubles, Floats, Mask, Neighbours
+from app.index.beam import Answers
 from app.index.copies import NO_COPY, Distinct
 from app.index.graph.coder import Coder, choose_coder
 from app.index.graph.linking import linked
 from app.index.graph.search import search
 from app.index.graph.walk import DEGREE, Links
+from app.index.memory import grown, realigned
 from app.index.metrics import CHEBYSHEV, INNER_PRODUCT, MANHATTAN
 from app.index.pool import POOL
+from app.index.widening import widening
 
 _SAMPLE, _RANKS = 64, 1000
 _TASK_HOPS = 4096

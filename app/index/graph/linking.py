@@ -6,11 +6,12 @@ links back. No two threads write one list, so there are no locks and the graph d
 
 import numpy as np
 
-from app.index.arrays import Array, Ints, aligned
-from app.index.beam import cost_in, key_of, node_of
+from app.index.arrays import Array, Ints
 from app.index.graph.codes import Codes, estimate, fetch_node, node_probe
 from app.index.graph.walk import DEGREE, LAST_KEY, Links, Reach, Scratch, ScratchPair, new_scratch, walk_pair
 from app.index.jit import kernel, step
+from app.index.keys import cost_in, key_of, node_of
+from app.index.memory import aligned
 from app.index.metrics import INNER_PRODUCT
 from app.index.pool import POOL
 from app.index.simd.keys import insert_sorted

@@ -34,10 +34,8 @@ def search(
 ) -> None:
     """`graph` is (codes, links, next_copy, centre, basis). Numba takes plain tuples microseconds faster than named."""
     codes, links, far = Codes(*graph[0]), Links(*graph[1]), Reach(*reach)
-    nodes, projected = (
-        Nodes(codes.metric, codes.rows, codes.positions, graph[2]),
-        project(codes.metric, queries, graph[3], graph[4]),
-    )
+    nodes = Nodes(codes.metric, codes.rows, codes.positions, graph[2])
+    projected = project(codes.metric, queries, graph[3], graph[4])
     _answer_all(
         codes, links, nodes, allowed, projected, far, (new_scratch(codes, far.most), new_scratch(codes, far.most)), out
     )

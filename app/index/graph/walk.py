@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from app.index.arrays import Array, Ints
-from app.index.beam import cost_in, key_of, node_of
 from app.index.graph.codes import Codes, Probe, estimate, fetch_node
 from app.index.jit import kernel, step
+from app.index.keys import cost_in, key_of, node_of
 from app.index.simd.keys import KEYS, count_below, insert_sorted
 from app.index.simd.memory import fetch
 

@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from app.index.arrays import LINE
+from app.index.memory import LINE
 from app.index.simd.emitting import (
     F32,
     I8,

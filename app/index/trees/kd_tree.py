@@ -3,8 +3,8 @@
 import numpy as np
 
 from app.index.arrays import Floats, Ints
-from app.index.beam import key_of, node_of
 from app.index.jit import kernel
+from app.index.keys import key_of, node_of
 from app.index.trees.tree import Regions, Tree, tiled
 
 _SAMPLE = 32

@@ -7,8 +7,9 @@ from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from app.index.arrays import Array, Floats, Ints, Mask, Neighbours, grown, realigned, share_of
+from app.index.arrays import Array, Floats, Ints, Mask, Neighbours, share_of
 from app.index.copies import find_copies, hash_rows
+from app.index.memory import grown, realigned
 from app.index.metrics import INNER_PRODUCT
 from app.index.pool import POOL
 from app.index.scan import scan

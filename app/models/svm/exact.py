@@ -88,10 +88,8 @@ def solve_exactly(problem: Problem, require: Callable[[int], None]) -> tuple[dic
         machines = in_parallel(lambda truths: _solve(problem, everyone, truths, require), [problem.truths])
     support = np.unique(np.concatenate([machine.support for machine in machines]))
     support = support[np.argsort(groups[support], kind="stable")]
-    places, coefficients = (
-        np.zeros_like(everyone),
-        np.zeros((len(support), columns.shape[1]), problem.points.halves.dtype),
-    )
+    places = np.zeros_like(everyone)
+    coefficients = np.zeros((len(support), columns.shape[1]), problem.points.halves.dtype)
     places[support] = np.arange(len(support))
     for number, machine in enumerate(machines):
         slots = (columns == number).argmax(axis=1)

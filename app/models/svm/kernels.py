@@ -6,7 +6,7 @@ import numpy as np
 
 from app.errors import InvalidInput
 from app.index.arrays import Array
-from app.sparse import Matrix, Sparse
+from app.sparse import Matrix, Sparse, values_of
 
 _LARGEST = 1e30
 """libsvm keeps kernel values in float32."""
@@ -71,7 +71,7 @@ def check_range(table: Array) -> None:
 def gamma_of(choice: float | str, rows: Matrix) -> float:
     if not isinstance(choice, str):
         return choice
-    values, size = rows.trimmed().values if isinstance(rows, Sparse) else rows, len(rows) * rows.shape[1]
+    values, size = values_of(rows), len(rows) * rows.shape[1]
     if isinstance(rows, Sparse):
         variance = np.square(values, dtype=np.float64).sum() / size - (values.sum(dtype=np.float64) / size) ** 2
     else:

@@ -6,9 +6,10 @@ import faiss
 import numpy as np
 import threadpoolctl
 
-from app.index.arrays import EVERY_ROW, grown
+from app.index.arrays import EVERY_ROW
 from app.index.choosing import choose
 from app.index.graph.index import Graph
+from app.index.memory import grown
 from app.index.metrics import METRICS
 from app.index.pool import POOL
 from app.index.space import Space
