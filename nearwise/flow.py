@@ -77,7 +77,7 @@ class Steps(Generic[T]):
     result: T
 
     def __init__(self, flow: Flow[T], retries: int) -> None:
-        self._flow, self.outcome = _retried(flow, retries), None
+        self._flow, self.outcome = _retried(flow, max(retries, 0)), None
 
     def __iter__(self) -> Iterator[Request | float]:
         try:

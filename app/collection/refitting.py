@@ -89,6 +89,8 @@ def _fit(collection: Collection, changes: Changes | None) -> None:
                 empty = Rows.empty(old.space.dim, counters.text_ids, old.space.sparse)
                 source = Source.stored(reader, counters.sequence, counters.rows, empty)
                 new = _refitted(collection, old, changes, source, shard if keep else None)
+            for each in new.family if changes is None else ():  # The same queries will need as much as before.
+                each.shard.audit.boost = max(member.shard.audit.boost for member in old.family)
             for each in new.family[keep:]:
                 with suppress(NoRoom):
                     indexes.save(each.index_token, each.shard.index_arrays())

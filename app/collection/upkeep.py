@@ -91,9 +91,9 @@ class Upkeep:
         return False
 
     def _audit(self, collection: Collection, _: _Schedule) -> bool:
-        due = [each.shard for each in collection.fitted.family if each.shard.audit_is_due]
+        due = [each.shard for each in collection.fitted.family if each.shard.audit.ready]
         for shard in due:
-            self._auditing.run(shard.audit)
+            self._auditing.run(shard.check_recall)
         return bool(due)
 
     def _rebuild(self, collection: Collection, schedule: _Schedule) -> bool:

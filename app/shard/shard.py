@@ -16,7 +16,7 @@ from app.index.kinds import IndexKind
 from app.index.memory import gathered, page_out
 from app.index.searcher import Aim, Searcher
 from app.rows import Id
-from app.shard.audit import Audit
+from app.shard.audit import Audit, is_worth_checking
 from app.shard.buffer import Buffer, buffer_for
 from app.shard.correcting import Corrector
 from app.shard.fields import Columns, Fields
@@ -47,7 +47,7 @@ class Shard:
         self._capacity, self.identity = capacity, secrets.token_hex(8)
         """Never stored, so no other shard has it: not even one restored from this one's backup."""
         self._positions: dict[Id, int] | None = None
-        self._lock, self._audit, self._text_bytes = threading.Lock(), Audit(), 0
+        self._lock, self.audit, self._text_bytes = threading.Lock(), Audit(), 0
         self._spread = options.spread and Spread(Blank(options.metric, empty.rows, options.mapped), *options.spread)
         unindexed = (
             SpreadSearcher(self._spread, options.metric) if self._spread else Searcher.blank(options.metric, empty.rows)
@@ -194,7 +194,7 @@ class Shard:
         now, corrector = self._now, self._corrector
         if search.shaping or not (allowed := now.known(search.filter, search.having)):
             return np.inf
-        k, aim = search.k, Aim(search.recall, self._audit.boost)
+        k, aim = search.k, Aim(search.recall, self.audit.boost)
         if corrector:
             if not corrector.is_current(now) or corrector.is_exact(allowed, search.recall):
                 return np.inf
@@ -203,7 +203,7 @@ class Shard:
 
     def usual_seconds(self, search: Search) -> float:
         """The likely cost of one query in a large batch."""
-        now, aim = self._now, Aim(search.recall, self._audit.boost)
+        now, aim = self._now, Aim(search.recall, self.audit.boost)
         plain = now.searcher.batch_seconds(now.rows, now.select(None).total, search.k, aim)
         return 2 * plain if self._corrector else plain
 
@@ -218,18 +218,18 @@ class Shard:
         return self._audited(now, search, now.rows[own], own)
 
     def _audited(self, now: Snapshot, search: Search, queries: Matrix, own: Ints | None) -> Hits:
-        boost, allowed = self._audit.boost, now.select(search.filter, search.having)
+        boost, allowed = self.audit.boost, now.select(search.filter, search.having)
         own = None if own is None else now.standing_for(own, allowed)
         hits = Searching(now, self._corrector, search, boost, queries, own).hits(allowed, own is not None)
-        if now.searcher.approximate and (not hits.exact or (boost > 1 and search.recall < 1)):
-            self._audit.offer(search, queries)
+        if now.searcher.approximate and is_worth_checking(search, hits.exact, boost):
+            self.audit.sample.offer(search, queries, own)
         return hits
 
     def search_without(self, search: Search, queries: Ints, hidden: Ints) -> Hits:
         """From the rows with some numbers, as if those with others were not there."""
         now = self._now
         own, mask = np.searchsorted(now.held.numbers, queries), now.matching(search.filter, search.having)
-        searching = Searching(now, self._corrector, search, self._audit.boost, now.rows[own], own)
+        searching = Searching(now, self._corrector, search, self.audit.boost, now.rows[own], own)
         if now.prints is not None:
             mask = mask & ~np.isin(now.prints, now.prints[own])
         return searching.hits(now.among(mask & ~np.isin(now.held.numbers, hidden)), False)
@@ -248,14 +248,10 @@ class Shard:
 
     def neighbour_graph(self, k: int, recall: float, queries: Matrix | None) -> tuple[Neighbours, bool]:
         """The neighbours of the queries, or of every searchable row, as places among the live rows; and if exact."""
-        return neighbour_graph(self._now, self._corrector, Search(k, recall), self._audit.boost, queries)
+        return neighbour_graph(self._now, self._corrector, Search(k, recall), self.audit.boost, queries)
 
-    @property
-    def audit_is_due(self) -> bool:
-        return self._audit.ready
-
-    def audit(self) -> None:
-        self._audit.check(self._now)
+    def check_recall(self) -> None:
+        self.audit.check(self._now)
 
     @property
     def count(self) -> int:
@@ -267,17 +263,17 @@ class Shard:
         stale = written - built > _STALE_SHARE * built or written - now.count > _STALE_SHARE * now.count
         return Backlog(written - now.searcher.indexed, now.searcher.indexed, stale)
 
-    def plain(self) -> tuple[Snapshot, float] | None:
-        """This version and the boost, if they are all that a plain search needs."""
+    def plain(self) -> Snapshot | None:
+        """This version, if it is all that a plain search needs."""
         now = self._now
         simple = not (self._spread or self._corrector or self._prints or now.searcher.kind.startswith("faiss"))
-        return (now, self._audit.boost) if simple and self._rows.memory_bytes else None
+        return now if simple and self._rows.memory_bytes else None
 
     def placement(self) -> list[Placement]:
         return list(self._spread.placement(self._now.alive)) if self._spread else []
 
     def status(self, recall: float) -> Status:
-        now, searcher, live = self._now, self._now.searcher, self._audit.measured(recall)
+        now, searcher, live = self._now, self._now.searcher, self.audit.measured(recall)
         memory = sum(buffer.memory_bytes for buffer in (self._rows, self._alive, *self._held))
         memory += now.columns.nbytes + self._text_bytes + searcher.nbytes + (now.rows.nbytes if self._spread else 0)
         indexed = now.count - int(np.count_nonzero(now.alive[searcher.indexed :]))

@@ -11,6 +11,9 @@ from typing import Any
 
 from app.api.lane import Lane
 
+REPORT = "report"
+"""Begins a worker's message that asks for nothing. The others begin with a number, as do their answers."""
+
 _LENGTH = struct.Struct("<Q")
 
 

@@ -15,11 +15,13 @@ import uvicorn
 from app.api.desk import advance, find_here
 from app.api.failures import error_of
 from app.api.gate import Gate
+from app.api.histograms import Totals
 from app.collection.threads import READS
 from app.errors import NearwiseError
 from app.index.sharing import Shared
-from app.workers.link import Messages, MovingLane, Passage
-from app.workers.mirror import MIRROR, update_for
+from app.shard.sampling import Sample
+from app.workers.link import REPORT, Messages, MovingLane, Passage
+from app.workers.mirror import MIRROR, take_sample, update_for
 from app.workers.serving import new_lane, uvicorn_config
 
 _REMEMBERED_BYTES, _SHARED_BYTES = 4096, 2**20
@@ -95,11 +97,16 @@ class Owner(uvicorn.Server):
             end.close()
 
     def _received(self, messages: Messages, message: tuple[Any, ...]) -> None:
-        if len(message) == 1:
-            for histogram, totals in zip(self._gate.door.traffic, *message, strict=True):
-                histogram.add(totals)
+        if message[0] == REPORT:
+            self._take_report(*message[1:])
         else:
             advance(self._answer(messages, *message))
+
+    def _take_report(self, totals: list[Totals], samples: list[tuple[str, str, Sample]]) -> None:
+        for histogram, each in zip(self._gate.door.traffic, totals, strict=True):
+            histogram.add(each)
+        for sample in samples:
+            take_sample(self._gate.service.catalog, *sample)
 
     async def _answer(self, messages: Messages, number: int, path: str, what: Any, detail: Any) -> None:
         """For a path, `what` is a pickled request and `detail` its vectors."""

@@ -30,7 +30,7 @@ from app.collection.threads import READS, settle
 from app.config import Config
 from app.errors import NearwiseError
 from app.sparse import Matrix
-from app.workers.link import Messages, MovingLane, Passage
+from app.workers.link import REPORT, Messages, MovingLane, Passage
 from app.workers.mirror import MIRROR, Has, Mirror
 from app.workers.serving import new_lane, uvicorn_config
 
@@ -67,10 +67,9 @@ class Worker:
     async def _find(self, path: str, request: Queries, vectors: Matrix | None) -> Answer:
         if isinstance(request, QueryRequest) and request.plain and type(vectors) is np.ndarray:
             if (name := request.collection) not in self._asked_for:
-                # This query goes to the owner too, which keeps its recall under the owner's checks.
                 self._asked_for.add(name)
                 advance(self._renew(name))
-            elif (mirror := self._mirrors.get(name)) and mirror.current and (found := mirror.find(request, vectors)):
+            if (mirror := self._mirrors.get(name)) and mirror.current and (found := mirror.find(request, vectors)):
                 self.door.traffic.searches.note(len(vectors))
                 return found
         answer: Answer = await self._ask(path, request.pickled, vectors)
@@ -93,10 +92,11 @@ class Worker:
         settle(self._waiting.pop(message[0]), message[1])
 
     def report(self) -> None:
-        """Send the histograms; and let go of memory that the owner may have done with."""
+        """Send the histograms and the samples of queries; and let go of memory that the owner may have done with."""
+        samples = [(name, each.has.fit, each.sample.drain()) for name, each in self._mirrors.items() if each.sample]
         self._mirrors = {name: each for name, each in self._mirrors.items() if each.current or name in self._asked_for}
         if any(totals := [histogram.hand_over() for histogram in self.door.traffic]):
-            self.messages.send(totals)
+            self.messages.send(REPORT, totals, samples)
         asyncio.get_running_loop().call_later(_REPORT_SECONDS, self.report)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:

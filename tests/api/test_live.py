@@ -79,12 +79,14 @@ def eventually(condition):
     return met
 
 
-def test_queries_unlike_the_rows_show_in_measured_recall_and_effort_rises(server, name):
+def clusters_and_strangers():
     rng = np.random.default_rng(0)
-    rows = (rng.normal(size=(500, 32))[rng.integers(0, 500, 40_000)] * 100 + rng.normal(size=(40_000, 32))).astype(
-        np.float32
-    )
-    queries = (rng.normal(size=(1500, 32)) * 100).astype(np.float32)
+    rows = rng.normal(size=(500, 32))[rng.integers(0, 500, 40_000)] * 100 + rng.normal(size=(40_000, 32))
+    return rows.astype(np.float32), (rng.normal(size=(1500, 32)) * 100).astype(np.float32)
+
+
+def test_queries_unlike_the_rows_show_in_measured_recall_and_effort_rises_and_outlasts_a_rebuild(server, name):
+    rows, queries = clusters_and_strangers()
 
     def measured():
         return server.get(f"/collections/{name}")["index"]["measured_recall"]
@@ -94,6 +96,19 @@ def test_queries_unlike_the_rows_show_in_measured_recall_and_effort_rises(server
     assert first < 0.97, "these queries are meant to be hard"
     assert eventually(lambda: measured() == pytest.approx(first, abs=0.001))
     assert eventually(lambda: achieved(server, name, queries[250:], rows)[0] >= 0.99 and measured() >= 0.99)
+    server.post(f"/collections/{name}/rows", vectors=rows[:9000], ids=list(range(9000)))
+    server.settle(name)
+    assert achieved(server, name, queries, rows)[0] >= 0.98
+
+
+def test_a_rows_own_place_does_not_flatter_measured_recall(server, name):
+    rows = np.random.default_rng(0).normal(size=(40_000, 32)).astype(np.float32)
+    before = server.post("/fit", collection=name, vectors=rows, index={"kind": "graph", "recall": 0.5})["index"]
+    found = column(server.post("/query", collection=name, ids=list(range(250)), k=1))
+    true = np.mean(found == oracle.nearest("euclidean", rows[:250], rows, 2)[0][:, 1:])
+    assert true < 0.995, "some are meant to be missed"
+    assert eventually(lambda: server.get(f"/collections/{name}")["index"] != before)
+    assert server.get(f"/collections/{name}")["index"]["measured_recall"] == pytest.approx(true, abs=0.001)
 
 
 def test_a_collection_that_grows_ends_as_one_fit_would(server, name):

@@ -18,9 +18,10 @@ from app.collection.refitting import refit
 from app.collection.settings import Changes, Settings
 from app.index.sharing import Shared
 from app.rows import Sent
-from app.workers.mirror import Has, Mirror, update_for
+from app.workers.mirror import Has, Mirror, take_sample, update_for
 from loadtest.server import Server
 from tests import oracle
+from tests.api.test_live import clusters_and_strangers
 from tests.api.test_operations import sample
 
 
@@ -88,4 +89,22 @@ def test_a_mirror_shares_the_owners_memory_and_knows_when_it_is_stale(tmp_path, 
     for name, expected in (("c", 8888), ("restored", 7777)):
         mirror = Mirror(update_for(catalog, name, mirror.has), mirror)
         assert mirror.find(QueryRequest(k=1), rows[:1]).columns["ids"].item() == id(expected)
+    catalog.close()
+
+
+def test_queries_that_a_mirror_serves_reach_the_live_check(tmp_path):
+    (rows, hard), catalog = clusters_and_strangers(), Catalog(tmp_path)
+    fitted = catalog.create("c", Settings(kind="graph"), numbered(Sent(rows), Counters()), False).fitted
+    request, easy = QueryRequest(), rows[:256] + np.float32(0.1)
+    assert Mirror(update_for(catalog, "c", Has()), None).find(request, hard[:1]) is None
+    while not fitted.shard.audit.passed:
+        fitted.shard.search(request.search(0.99), fitted.place(easy))
+        fitted.shard.check_recall()
+    mirror, before = Mirror(update_for(catalog, "c", Has()), None), fitted.shard.audit.boost
+    assert all(mirror.find(request, query[None]) for query in hard[:300])
+    take_sample(catalog, "c", "another fit", sample := mirror.sample.drain())
+    assert not fitted.shard.audit.sample
+    take_sample(catalog, "c", mirror.has.fit, sample)
+    fitted.shard.check_recall()
+    assert fitted.shard.audit.boost > before
     catalog.close()

@@ -11,8 +11,8 @@ effort 200, and zeros added where there are under 64 features; pgvector has its 
   other. With two threads, the server shares both cores with the client.
 - **Single**: one query a request on 16 connections, the server on one core, and the same load generator on the other.
   Redis has only cosine, so it runs on the cosine sets, with its default 8-bit codes and with float32; the ratio is to
-  the faster. Chroma runs at hnswlib's effort, and pgvector on wordnet. The plain service is
-  `loadtest/plain_service.py`, at FAISS's effort.
+  the faster. Chroma runs at hnswlib's effort. pgvector runs on wordnet, pipelined on one connection of its own
+  driver. The plain service is `loadtest/plain_service.py`, at FAISS's effort.
 - **Latency**: single JSON queries at random times, at half the peak rate, counted from when each was due. A server that
   does nothing takes turns under the same load, and shows the machine's own tail.
 - **Workers**: single JSON queries; the server and the load generator share both cores.

@@ -34,17 +34,13 @@ def _graph(data: Dataset) -> tuple[float, Contender]:
 
 
 def measure(data: Dataset, folder: Path, report: Report) -> tuple[dict[str, float], dict[str, Contender]]:
-    def faiss_search(rows: np.ndarray) -> peers.Search:
-        faiss.write_index(index := peers.faiss_index(rows), str(folder / "faiss.index"))
-        return peers.faiss_search(index)
-
     built = {"graph": _graph(data)}
-    for name, build in {
-        "SymphonyQG": peers.symphony_search,
-        "hnswlib": peers.hnswlib_search,
-        "FAISS": faiss_search,
-    }.items():
+    builders = {"SymphonyQG": peers.symphony_search, "hnswlib": peers.hnswlib_search, "FAISS": peers.faiss_index}
+    for name, build in builders.items():
         seconds, search = timed(build, data.rows, passes=1)
+        if name == "FAISS":
+            faiss.write_index(search, str(folder / "faiss.index"))
+            search = peers.faiss_search(search)
         built[name] = seconds, Contender.of(data, search, data.queries[:QUERIES])
     seconds, each = ({name: pair[i] for name, pair in built.items()} for i in (0, 1))
     for target in TARGETS:

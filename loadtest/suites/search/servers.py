@@ -1,6 +1,7 @@
 """The server against SymphonyQG, other servers and itself with workers."""
 
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -26,6 +27,14 @@ def _served(server: Server, data: Dataset, requests: list[bytes], connections: i
     return point
 
 
+def _repeated(run: Callable[[], Point]) -> Point:
+    """The median of as long a turn as a server gets, so that both have the same warm caches."""
+    points, deadline = [], time.perf_counter() + 2 * SECONDS
+    while not points or time.perf_counter() < deadline:
+        points.append(run())
+    return sorted(points)[len(points) // 2]
+
+
 def batches(one: Server, both: Server, data: Dataset, target: float, symphony: Contender, report: Report) -> None:
     queries = data.queries[:QUERIES]
     forms = {"binary": framed("/query", vectors=queries, recall=target)}
@@ -38,7 +47,7 @@ def batches(one: Server, both: Server, data: Dataset, target: float, symphony: C
         drive(one.port, [forms["binary"]], 1, 2)
         # The binary form goes last, so that it stands next to the peer.
         outcomes = take_turns(
-            against(dict(reversed(runs.items())), {"SymphonyQG": lambda r: symphony.matching(r)()}), 5
+            against(dict(reversed(runs.items())), {"SymphonyQG": lambda r: _repeated(symphony.matching(r))}), 5
         )
     two, ours = take_turns({"two": _served(both, data, [forms["binary"]], 1)}, 3)["two"], outcomes["binary"]
     report.ratios["batch over HTTP ÷ SymphonyQG in process"].append(ours.ratios["SymphonyQG"])
