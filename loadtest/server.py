@@ -86,6 +86,9 @@ class Server:
             time.sleep(0.03)
         return description
 
+    def processor_seconds(self) -> float:
+        return sum(psutil.Process(self.process.pid).cpu_times()[:2])
+
     def resident_bytes(self) -> int:
         return psutil.Process(self.process.pid).memory_info().rss
 

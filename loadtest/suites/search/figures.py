@@ -15,7 +15,14 @@ HEADERS = {
     "In process, in queries a second": ["recall", "graph", "SymphonyQG", "hnswlib", "FAISS", "÷ SymphonyQG"],
     "Batches, in queries a second": ["index", "recall", "binary", "base64", "JSON", "two threads", "SymphonyQG"],
     "Single queries a second, with a peer's recall": ["recall", "binary", "JSON", *SERVICES],
-    "Latency at half load, in µs": ["requests a second", "median", "p99", "empty server's median", "its p99"],
+    "Latency at half load, in µs": [
+        "requests a second",
+        "core busy",
+        "median",
+        "p99",
+        "empty server's median",
+        "its p99",
+    ],
     "Two workers": ["one worker's queries a second", "÷ one, at 16 connections", "at 128"],
     "Build and restart in seconds, memory in MB": [
         "auto",

@@ -98,11 +98,13 @@ def singles(
 
 def _latency(one: Server, name: str, requests: list[bytes], rate: float, report: Report) -> None:
     with Server([*ON_ONE_CORE, sys.executable, "-m", "loadtest.empty_service"]) as empty, on_the_other_core():
+        worked = -one.processor_seconds()
         turns = [[at_rate(server.port, requests, rate, 2) for server in (one, empty)] for _ in range(3)]
+        busy = (worked + one.processor_seconds()) / (2 * len(turns))
     ours, floor = (np.percentile(each, [50, 99]) * 1e6 for each in zip(*turns, strict=True))
     report.ratios["p99 ÷ median at half load"].append(ours[1] / ours[0])
     report.ratios["p99 ÷ median of an empty server"].append(floor[1] / floor[0])
-    report.lines[LATENCY].append([name, rate, *ours, *floor])
+    report.lines[LATENCY].append([name, rate, f"{busy:.0%}", *ours, *floor])
 
 
 def workers(both: Server, two: Server, data: Dataset, target: float, requests: list[bytes], report: Report) -> None:
