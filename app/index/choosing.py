@@ -7,6 +7,7 @@ import numpy as np
 
 from app.index.kinds import KINDS, IndexKind
 from app.index.searcher import Searcher
+from app.index.tuning import SCAN_PENALTY
 from app.index.watch import stage
 from app.sparse import Matrix, Sparse
 
@@ -19,6 +20,12 @@ _HOPELESS = 3
 """A tree that is this many times slower than a scan on the sample is not built in full."""
 _HANDICAPS = {"brute": 1.15, "ball_tree": 1.15}
 """Kinds are timed in batches, which flatter a scan. A ball tree that ties is slower to build than a KD-tree."""
+_LONG_SCAN = 1e-4
+"""A scan that takes longer than this for each query of a batch is bound by memory when a query comes alone."""
+
+
+def _handicapped(kind: str, seconds: float) -> float:
+    return seconds * (SCAN_PENALTY if kind == "brute" and seconds > _LONG_SCAN else _HANDICAPS.get(kind, 1))
 
 
 def _sample(rows: Matrix) -> Matrix:
@@ -44,7 +51,7 @@ def choose(metric: float, rows: Matrix, kind: IndexKind, recall: float) -> Searc
         if trials[name] < min(seconds.values(), default=np.inf):
             with stage(0.05, 1) if name == "graph" else nullcontext():
                 seconds[name] = (searcher := Searcher.build(metric, rows, name)).usual_seconds(rows, recall)
-            if min(seconds, key=lambda name: seconds[name] * _HANDICAPS.get(name, 1)) == name:
+            if min(seconds, key=lambda name: _handicapped(name, seconds[name])) == name:
                 best = searcher
             del searcher
     others = (

@@ -26,7 +26,7 @@ _QUERIES = 2000
 _STANDARD_ERRORS = 3.0
 """An effort is trusted for a recall this far below the one it showed."""
 _TIMED = 48
-_SCAN_PENALTY = 2.0
+SCAN_PENALTY = 2.0
 """Scans are timed in a batch, and a lone query costs about four times that. One figure between them serves for both,
 so that an answer does not depend on what else is in its batch."""
 
@@ -129,7 +129,7 @@ def measure(index: Index, metric: float, rows: Floats, members: Mask, queries: F
         for k, count in ((10, None), (KS[-1], _QUERIES // 4))
     )
     per_row = min(_timed(lambda q: scan(metric, some, q, 10, EVERY_ROW), queries[:_TIMED])[1] for _ in range(3))
-    per_row *= _SCAN_PENALTY / len(some)
+    per_row *= SCAN_PENALTY / len(some)
     for i, k in enumerate(KS):
         checkpoint(i / len(KS))
         truth = near if k <= 10 else far
